@@ -13,18 +13,23 @@ DECAY_NAMES = ("decay_rate", "quality_factor")
 # Two successive swings give a rate.
 MIN_TURN_COUNT = 3
 # As fractions of the positions' range: the integrator's tolerance for a path that turns often,
-# and for one that may be so heavily damped that its later swings are minute.
-TOLERANCE, FINE_TOLERANCE = 1e-7, 1e-13
+# and the least for one that is so heavily damped that its later swings are minute.
+TOLERANCE, MIN_TOLERANCE = 1e-7, 1e-13
 # A polynomial in the draws stands for the rate if its rms error is this fraction of the rate's sd.
 MAX_EMULATION_ERROR = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Oscillation:
-    """The angular frequency of a problem's best path, and how to integrate paths like it."""
+    """The angular frequency of a problem's best path, and how to integrate paths like it.
+
+    The turns between `begin` and `end` are measured. Neither is near a turn of the best path, so
+    the rate is smooth in the draws, also for a release from rest.
+    """
 
     problem: MotionProblem
     solver: Solver
+    begin: float
     end: float
     omega: float
 
@@ -48,24 +53,32 @@ class Oscillation:
     def measure_rate(self, start: Floats) -> float:
         """The decay rate of one path, or NaN if it is overdamped."""
         times, positions = _find_turns(self.solver, start, self.end)
-        if len(times) < MIN_TURN_COUNT:
+        first = np.searchsorted(times, self.begin)
+        if len(times) - first < MIN_TURN_COUNT:
             return np.nan
-        return measure_decay_rate(times, positions, self.problem.times[-1])
+        return measure_decay_rate(times[first:], positions[first:], self.problem.times[-1])
 
 
 def find_oscillation(problem: MotionProblem, start: Floats) -> Oscillation | None:
     """The oscillation of the path from `start`, or None if it has under MIN_TURN_COUNT turns."""
     if not problem.dynamics.depends_on("x"):
         return None
-    end, length = problem.times[-1], problem.scales.length
-    times, _ = _find_turns(solver := problem.make_solver(TOLERANCE * length), start, end)
+    duration, length = problem.times[-1], problem.scales.length
+    times, _ = _find_turns(solver := problem.make_solver(TOLERANCE * length), start, duration)
     if len(times) < 2 * MIN_TURN_COUNT:
-        solver = problem.make_solver(FINE_TOLERANCE * length, HORIZON_FACTOR * end)
-        times, _ = _find_turns(solver, start, HORIZON_FACTOR * end)
+        horizon = HORIZON_FACTOR * duration
+        solver = problem.make_solver(MIN_TOLERANCE * length, horizon)
+        times, positions = _find_turns(solver, start, horizon)
         if len(times) < MIN_TURN_COUNT:
             return None
-        end = max(end, 2 * times[MIN_TURN_COUNT - 1])
-    return Oscillation(problem, solver, end, float(np.pi / np.diff(times).mean()))
+        count = max(np.searchsorted(times, duration), MIN_TURN_COUNT + 1)
+        times, ratio = times[:count], abs(np.diff(positions[:count])).min() / length
+        solver = problem.make_solver(max(TOLERANCE * ratio**2, MIN_TOLERANCE) * length, horizon)
+    half_period = float(np.diff(times).mean())
+    is_start_near_turn = abs(times[0] / half_period - 0.5) > 0.25
+    begin = half_period / 2 if is_start_near_turn and len(times) > MIN_TURN_COUNT else 0.0
+    end = max(times[-1] + half_period / 2, 2 * times[MIN_TURN_COUNT - 1])
+    return Oscillation(problem, solver, begin, end, np.pi / half_period)
 
 
 def measure_decay_rate(times: Floats, positions: Floats, duration: float) -> float:

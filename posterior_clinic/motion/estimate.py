@@ -10,7 +10,7 @@ import xarray as xr
 from posterior_clinic.arrays import Floats
 from posterior_clinic.checks.convergence import FIXED_ATTRS, ConvergenceError
 from posterior_clinic.checks.model_checks import Check
-from posterior_clinic.fitting import Chains, Estimate, Linearization
+from posterior_clinic.fitting import Chains, Estimate, Linearization, Proposal
 from posterior_clinic.fitting.linearization import widen_draws
 from posterior_clinic.motion import checks
 from posterior_clinic.motion.best_fit import BestFit
@@ -23,12 +23,15 @@ from posterior_clinic.motion.proposal import LinearProposal
 from posterior_clinic.motion.result import MotionFit
 from posterior_clinic.motion.truncated_normal import draw_truncated_scores, triangularize
 from posterior_clinic.sampling.chains import build_dataset
+from posterior_clinic.sampling.mixture import Mixture, adapt_proposal
 from posterior_clinic.sampling.retries import CHAIN_COUNT, Attempt
 
 # In posterior sds: the most that the integrator's error may move any unknown.
 MAX_INTEGRATOR_ERROR = 0.05
 # An unvisited mode with more than this fraction of the best one's weight makes the fit ambiguous.
 MAX_UNVISITED_WEIGHT = 0.01
+# For adapting a mixture, where the linear proposal fails.
+PILOT_DRAW_COUNT, MAX_ROUND_COUNT = 8000, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +89,17 @@ class MotionEstimate(Estimate[MotionFit]):
 
     def make_proposal(self, rng: np.random.Generator) -> LinearProposal | None:
         return self.proposal if self.is_proposal_allowed and self.proposal.is_complete else None
+
+    def improve_proposal(self, rng: np.random.Generator) -> Proposal | None:
+        """A mixture that adapts to a ridge or a bound which the linearised path cannot follow."""
+        if not self.is_proposal_allowed:
+            return None
+        points = self.proposal.draw_unweighted_points(PILOT_DRAW_COUNT, rng)
+        # A fixed parameter's score is free, though the linear proposal holds it.
+        is_fixed = self.best.problem.prior_sd == 0
+        points[:, is_fixed] = rng.normal(size=(len(points), is_fixed.sum()))
+        density, initial = self.proposal.compute_log_densities, Mixture.from_points(points)
+        return adapt_proposal(density, initial, PILOT_DRAW_COUNT, rng, MAX_ROUND_COUNT)[0]
 
     def run_nuts(self, attempt: Attempt, rng: np.random.Generator) -> Chains:
         sampler = load_model(self.best, self.best.problem.make_solver(self._accuracy[0]))

@@ -26,13 +26,16 @@ CELL_COUNT = 60
 HALF_WIDTH = 7
 # An axis is extended if a cell at its end has this much of the probability.
 MAX_EDGE_PROBABILITY = 2e-5
+# Beyond this, a correlation is 1 to within rounding.
+MAX_ARCTANH = 1.5 * max(ARCTANH_BOUNDS)
 PILOT_DRAW_COUNT = 20
 # With fewer readings the posterior has long tails, in which the pilot could miss large weights.
 MIN_UNWEIGHTED_READINGS = 100
 # An error of this sd in the log weights moves no posterior mean by more, in posterior sds.
 MAX_IGNORED_SD = 0.05
-# Beyond this many turning points, a path for every draw would take minutes, and the limit is wider.
-MAX_EXACT_TURN_COUNT, MAX_COSTLY_IGNORED_SD = 100, 0.3
+# What a fitted quadratic leaves of that error barely moves a mean or a variance. So its limit rises
+# to the second value over this range of turning points, as a path for every draw becomes costly.
+EMULATION_ERROR_RANGE, TURN_COUNT_RANGE = (MAX_IGNORED_SD, 0.3), (10, 100)
 
 
 class _Draws(NamedTuple):
@@ -93,8 +96,8 @@ class LinearProposal:
 
         self._curvature: Curvature | None = None
         self._emulate_errors: Callable[[Floats], Floats] | None = None
-        is_costly = best.series.turn_count > MAX_EXACT_TURN_COUNT
-        self._max_emulation_error = MAX_COSTLY_IGNORED_SD if is_costly else MAX_IGNORED_SD
+        turn_count = best.series.turn_count
+        self._max_emulation_error = np.interp(turn_count, TURN_COUNT_RANGE, EMULATION_ERROR_RANGE)
         pilot = self._draw_linearized(PILOT_DRAW_COUNT, rng)
         self.pilot_errors = self._compute_errors(pilot)
         if self.pilot_errors.std() > MAX_IGNORED_SD:
@@ -129,6 +132,19 @@ class LinearProposal:
         """Points in rows, without integrating any path."""
         draws = self._draw_linearized(point_count, rng)
         return np.hstack([self._compute_scores(draws), draws.error_scores])
+
+    def compute_log_densities(self, points: Floats) -> Floats:
+        """The true log posterior of each row of `points`, less a constant."""
+        problem, values = self._problem, np.full(len(points), -np.inf)
+        arctanhs = Unknowns.unpack(problem.prior_mean + problem.prior_sd * points).correlation
+        is_valid = (points[:, self._bounded] >= 0).all(axis=1) & (abs(arctanhs) < MAX_ARCTANH)
+        start, noise, correlation = problem.constrain(points[is_valid])
+        squares = sum_squared_innovations(self._solver, start, correlation, *problem.readings)
+        values[is_valid] = (
+            self._lag_products.whiten(correlation)[1] - np.fmin(squares, 1e100) / noise**2 / 2
+        )
+        values[is_valid] -= len(problem.readings.times) * np.log(noise)
+        return values - np.vecdot(points, points) / 2
 
     def _compute_scores(self, draws: _Draws) -> Floats:
         coordinates = draws.coordinates
@@ -178,7 +194,7 @@ class LinearProposal:
         self._offsets = offsets if sd.noise else np.zeros(1)
         nodes = self._mode.correlation + (nodes if sd.correlation else np.zeros(1))
         arctanhs = mean.correlation + sd.correlation * nodes
-        is_valid = abs(arctanhs) < 1.5 * max(ARCTANH_BOUNDS)
+        is_valid = abs(arctanhs) < MAX_ARCTANH
         self._nodes, self._correlations = nodes[is_valid], np.tanh(arctanhs[is_valid])
         self._products, log_jacobians = self._lag_products.whiten(self._correlations)
         squares = self._products[:, 0, 0]

@@ -17,15 +17,14 @@ from posterior_clinic.sampling.modes import Mode
 from posterior_clinic.sampling.newton import LogDensities
 
 DEGREES_OF_FREEDOM = 8
-MAX_ROUND_COUNT = 4
 TARGET_EFFICIENCY = 0.5
 # Each fitted component gets about this many effective draws.
 DRAWS_PER_COMPONENT = 100
 MAX_COMPONENT_COUNT = 8
 MAX_FITTED_DRAW_COUNT = 2000
 EM_ITERATION_COUNT = 5
-# The weight of each of three defensive parts of the proposal, which bound the importance weights.
-DEFENSIVE_WEIGHT = 0.05
+# The weight of each of four defensive parts of the proposal, which bound the importance weights.
+DEFENSIVE_WEIGHT = 0.04
 DEFENSIVE_SCALE = 2
 # A coordinate whose posterior sd exceeds this may have a tail that follows its prior.
 MIN_WEAK_SD = 0.25
@@ -44,6 +43,13 @@ class Mixture:
         """Laplace's approximation at each mode, with its weight."""
         means, factors = (np.array([getattr(m, name) for m in modes]) for name in ("point", "root"))
         return cls(special.softmax([mode.log_weight for mode in modes]), means, factors)
+
+    @classmethod
+    def from_points(cls, points: Floats) -> Mixture:
+        """One component, with the mean and the covariance of these rows."""
+        mean = points.mean(axis=0)
+        factor = np.linalg.qr(points - mean, mode="r").T / np.sqrt(len(points))
+        return cls(np.ones(1), mean[None], factor[None])
 
     def draw_points(self, point_count: int, rng: np.random.Generator) -> Floats:
         labels = rng.choice(self.weights.size, point_count, p=self.weights)
@@ -115,10 +121,11 @@ def adapt_proposal(
     laplace: Mixture,
     point_count: int,
     rng: np.random.Generator,
+    max_round_count: int = 4,
 ) -> tuple[MixtureProposal, Floats]:
     """Refit `laplace` until it is efficient. Also return a rough sample of the posterior."""
     proposal = MixtureProposal(compute_log_densities, _add_defence(laplace, laplace))
-    for remaining_count in reversed(range(MAX_ROUND_COUNT + 1)):
+    for remaining_count in reversed(range(max_round_count + 1)):
         points, log_weights = proposal.draw_points(point_count, rng)
         # Truncated as by Ionides (2008), so that one draw cannot take over a component.
         weights = np.minimum(special.softmax(log_weights), point_count**-0.5)
@@ -131,7 +138,10 @@ def adapt_proposal(
 
 
 def _add_defence(fitted: Mixture, laplace: Mixture) -> Mixture:
-    """Add a wider copy, one whose weakly measured coordinates follow the prior, and the modes."""
+    """Add a wider copy, two whose weakly measured coordinates have the prior's sd, and the modes.
+
+    Of those two, the one at the fitted means covers a posterior that lies in its prior's tail.
+    """
     deviations = fitted.means - fitted.weights @ fitted.means
     variances = fitted.weights @ (deviations**2 + np.sum(fitted.factors**2, axis=2))
     is_weak = variances > MIN_WEAK_SD**2
@@ -140,9 +150,10 @@ def _add_defence(fitted: Mixture, laplace: Mixture) -> Mixture:
     # Laplace's weights can be out by a factor of ten or more, so the modes get more equal ones.
     mode_weights = np.sqrt(laplace.weights) / np.sqrt(laplace.weights).sum()
     parts = [
-        ((1 - 3 * DEFENSIVE_WEIGHT) * fitted.weights, fitted.means, fitted.factors),
+        ((1 - 4 * DEFENSIVE_WEIGHT) * fitted.weights, fitted.means, fitted.factors),
         (DEFENSIVE_WEIGHT * fitted.weights, fitted.means, DEFENSIVE_SCALE * fitted.factors),
         (DEFENSIVE_WEIGHT * fitted.weights, fitted.means * ~is_weak, relaxed),
+        (DEFENSIVE_WEIGHT * fitted.weights, fitted.means, relaxed),
         (DEFENSIVE_WEIGHT * mode_weights, laplace.means, laplace.factors),
     ]
     weights, means, factors = map(np.concatenate, zip(*parts, strict=True))

@@ -39,6 +39,10 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
             f"run_claims({str(claims)!r}, {str(item.path)!r}, dict(globals()))"
         )
     )
+    # As in `make_client`: imitating Output widgets can make nbclient hang.
+    patch = pytest.MonkeyPatch()
+    patch.setattr("nbclient.client.OutputWidget", None)
+    item.addfinalizer(patch.undo)
     directory = tempfile.TemporaryDirectory()
     item.addfinalizer(directory.cleanup)
     item.filename = str(Path(directory.name) / item.path.name)

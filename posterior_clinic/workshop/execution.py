@@ -33,7 +33,11 @@ def make_client(notebook: NotebookNode) -> NotebookClient:
     # An unencrypted kernel prints a warning across the progress bar.
     encryption = "auto" if zmq.has("curve") else "disabled"
     config = Config(KernelManager={"transport_encryption": encryption})
-    return NotebookClient(notebook, kernel_name="python3", config=config)
+    client = NotebookClient(notebook, kernel_name="python3", config=config)
+    # nbclient's imitation of Output widgets, such as PyMC's progress bars, writes to the socket on
+    # which it awaits a cell's reply. On a busy machine it then misses the reply, and hangs.
+    client.widget_registry.clear()
+    return client
 
 
 def execute_client(client: NotebookClient, stderr: int | None = None) -> None:

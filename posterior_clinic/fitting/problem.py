@@ -13,7 +13,6 @@ import xarray as xr
 from posterior_clinic.arrays import Floats
 from posterior_clinic.checks.model_checks import Check
 from posterior_clinic.fitting.fit import Fit
-from posterior_clinic.fitting.linearization import Linearization, widen_draws
 from posterior_clinic.sampling.chains import Chains, Proposal
 from posterior_clinic.sampling.retries import Attempt
 
@@ -38,10 +37,6 @@ class Estimate[F: Fit](ABC):
         """Check the model at the best mode."""
 
     @abstractmethod
-    def linearize(self) -> Linearization:
-        """The whitened regression at the best mode."""
-
-    @abstractmethod
     def draw_approximately(self, point_count: int, rng: np.random.Generator) -> Floats:
         """Cheap points from about the posterior, for the figures of a refusal."""
 
@@ -52,6 +47,10 @@ class Estimate[F: Fit](ABC):
     @abstractmethod
     def run_nuts(self, attempt: Attempt, rng: np.random.Generator) -> Chains:
         """Sample with NUTS, where the proposal is poor."""
+
+    @abstractmethod
+    def widen_points(self, points: Floats) -> Floats:
+        """The points after widening, or the same array if there is none. See `Linearization`."""
 
     @abstractmethod
     def build_posterior(self, points: Floats) -> xr.Dataset:
@@ -68,7 +67,3 @@ class Estimate[F: Fit](ABC):
     def verify_points(self, points: Floats, rng: np.random.Generator) -> Self | None:
         """None if converged draws stand. Otherwise an estimate to sample again, or an error."""
         return None
-
-    def widen_points(self, points: Floats) -> Floats:
-        """The points after widening. If there is none, the same array."""
-        return widen_draws(points, self.linearize().estimate_discrepancy())

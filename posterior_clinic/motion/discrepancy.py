@@ -6,6 +6,8 @@ Any motion has one component, a drifting offset. A long oscillation also has a d
 and phase, and each has a size of its own: a drift of the phase says nothing about the rest position
 or the decay. A fit absorbs the slowest part of a drift into its parameters. The drift's size is
 inferred from the remainder by restricted likelihood, and gives the covariance of the absorbed part.
+
+A line uses `checks.drift`: these steep spectra would make its intervals up to five times as wide.
 """
 
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ import xarray as xr
 from posterior_clinic.arrays import Floats
 from posterior_clinic.checks.convergence import FIXED_ATTRS, ConvergenceError
 from posterior_clinic.checks.model_checks import Check
-from posterior_clinic.fitting import Chains, Estimate, Linearization, Proposal
+from posterior_clinic.fitting import Chains, Estimate, Proposal
 from posterior_clinic.fitting.linearization import widen_draws
 from posterior_clinic.motion import checks
 from posterior_clinic.motion.best_fit import BestFit
@@ -21,17 +21,18 @@ from posterior_clinic.motion.outliers import exclude_outliers
 from posterior_clinic.motion.problem import Unknowns
 from posterior_clinic.motion.proposal import LinearProposal
 from posterior_clinic.motion.result import MotionFit
+from posterior_clinic.motion.ridge import trace_ridge
 from posterior_clinic.motion.truncated_normal import draw_truncated_scores, triangularize
 from posterior_clinic.sampling.chains import build_dataset
-from posterior_clinic.sampling.mixture import Mixture, adapt_proposal
+from posterior_clinic.sampling.mixture import MAX_ROUND_COUNT, Mixture, adapt_proposal
 from posterior_clinic.sampling.retries import CHAIN_COUNT, Attempt
 
 # In posterior sds: the most that the integrator's error may move any unknown.
 MAX_INTEGRATOR_ERROR = 0.05
 # An unvisited mode with more than this fraction of the best one's weight makes the fit ambiguous.
 MAX_UNVISITED_WEIGHT = 0.01
-# For adapting a mixture, where the linear proposal fails.
-PILOT_DRAW_COUNT, MAX_ROUND_COUNT = 8000, 12
+# For adapting a mixture. Bounds take it more rounds than usual.
+PILOT_DRAW_COUNT, BOUNDED_ROUND_COUNT = 8000, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +81,6 @@ class MotionEstimate(Estimate[MotionFit]):
     def run_checks(self, rng: np.random.Generator) -> list[Check]:
         return self.checks
 
-    def linearize(self) -> Linearization:
-        series = self.best.series
-        return Linearization(self.best.whiten(series.residuals), self.best.whiten(series.jacobian))
-
     def draw_approximately(self, point_count: int, rng: np.random.Generator) -> Floats:
         return self.best.mode.draw_points(point_count, rng)
 
@@ -91,15 +88,18 @@ class MotionEstimate(Estimate[MotionFit]):
         return self.proposal if self.is_proposal_allowed and self.proposal.is_complete else None
 
     def improve_proposal(self, rng: np.random.Generator) -> Proposal | None:
-        """A mixture that adapts to a ridge or a bound which the linearised path cannot follow."""
-        if not self.is_proposal_allowed:
+        """A mixture that adapts to the posterior, and that also follows its ridge to the end."""
+        is_bounded = self.best.bounded_indices.size > 0
+        if not (self.is_proposal_allowed and (is_bounded or (ridge := trace_ridge(self.best)))):
             return None
         points = self.proposal.draw_unweighted_points(PILOT_DRAW_COUNT, rng)
         # A fixed parameter's score is free, though the linear proposal holds it.
         is_fixed = self.best.problem.prior_sd == 0
         points[:, is_fixed] = rng.normal(size=(len(points), is_fixed.sum()))
         density, initial = self.proposal.compute_log_densities, Mixture.from_points(points)
-        return adapt_proposal(density, initial, PILOT_DRAW_COUNT, rng, MAX_ROUND_COUNT)[0]
+        round_count = BOUNDED_ROUND_COUNT if is_bounded else MAX_ROUND_COUNT
+        proposal, _ = adapt_proposal(density, initial, PILOT_DRAW_COUNT, rng, round_count)
+        return proposal if is_bounded else replace(proposal, mixture=proposal.mixture.blend(ridge))
 
     def run_nuts(self, attempt: Attempt, rng: np.random.Generator) -> Chains:
         sampler = load_model(self.best, self.best.problem.make_solver(self._accuracy[0]))

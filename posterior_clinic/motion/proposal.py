@@ -29,6 +29,8 @@ MAX_EDGE_PROBABILITY = 2e-5
 # Beyond this, a correlation is 1 to within rounding.
 MAX_ARCTANH = 1.5 * max(ARCTANH_BOUNDS)
 PILOT_DRAW_COUNT = 20
+# Uneven weights mean that the end of a ridge is missed, unless bounds are what makes them uneven.
+MIN_EFFICIENCY, MIN_BOUNDED_EFFICIENCY = 0.7, 0.1
 # With fewer readings the posterior has long tails, in which the pilot could miss large weights.
 MIN_UNWEIGHTED_READINGS = 100
 # An error of this sd in the log weights moves no posterior mean by more, in posterior sds.
@@ -68,13 +70,11 @@ class LinearProposal:
         At PILOT_DRAW_COUNT draws, the true log density less the linearised one.
     """
 
-    # A path costs less than a step of NUTS, which must also be compiled.
-    min_efficiency = 0.02
-
     def __init__(self, best: BestFit, tolerance: float, rng: np.random.Generator) -> None:
         self._problem = problem = best.problem
         self._mode, self._axes = Unknowns.unpack(best.mode.point), best.axes
         self._bounded, self._solver = best.bounded_indices, problem.make_solver(tolerance)
+        self.min_efficiency = MIN_BOUNDED_EFFICIENCY if self._bounded.size else MIN_EFFICIENCY
         self._bounded_means = (best.gradient @ best.axes)[: len(self._bounded)]
         table = tabulate_residuals(problem, problem.readings, self._mode.start, tolerance)
         table[:, 1:] = table[:, 1:] @ self._axes

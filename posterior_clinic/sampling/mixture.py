@@ -5,7 +5,7 @@ It starts from Laplace's approximation at each mode, and is refitted to its own 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from posterior_clinic.sampling.modes import Mode
 from posterior_clinic.sampling.newton import LogDensities
 
 DEGREES_OF_FREEDOM = 8
+MAX_ROUND_COUNT = 4
 TARGET_EFFICIENCY = 0.5
 # Each fitted component gets about this many effective draws.
 DRAWS_PER_COMPONENT = 100
@@ -66,6 +67,13 @@ class Mixture:
             np.einsum("ij,ij->j", scores, scores, out=row)
         power = (DEGREES_OF_FREEDOM + len(columns)) / 2
         return log_scales[:, None] - power * np.log(DEGREES_OF_FREEDOM + squares)
+
+    def blend(self, other: Mixture) -> Mixture:
+        """Half of this mixture, and half of `other`."""
+        weights, means, factors = map(
+            np.concatenate, zip(astuple(self), astuple(other), strict=True)
+        )
+        return Mixture(weights / 2, means, factors)
 
     def refit(self, points: Floats, weights: Floats, rng: np.random.Generator) -> Mixture:
         """A mixture that describes the weighted points, by expectation-maximisation."""
@@ -121,7 +129,7 @@ def adapt_proposal(
     laplace: Mixture,
     point_count: int,
     rng: np.random.Generator,
-    max_round_count: int = 4,
+    max_round_count: int = MAX_ROUND_COUNT,
 ) -> tuple[MixtureProposal, Floats]:
     """Refit `laplace` until it is efficient. Also return a rough sample of the posterior."""
     proposal = MixtureProposal(compute_log_densities, _add_defence(laplace, laplace))

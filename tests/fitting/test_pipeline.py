@@ -8,6 +8,7 @@ import pytest
 from posterior_clinic import ConvergenceError, ModelCheckError
 from posterior_clinic.checks.model_checks import Check
 from posterior_clinic.fitting import Chains, Estimate, Fit, Linearization, fit_problem
+from posterior_clinic.fitting.linearization import widen_draws
 from posterior_clinic.sampling.chains import build_dataset
 
 NOISE = np.random.default_rng(0).normal(size=100)
@@ -34,8 +35,9 @@ class MeanProblem(Estimate):
     def run_checks(self, rng):
         return [Check("shape", self.passes, "It is curved.", np.array([3, 4]))]
 
-    def linearize(self):
-        return Linearization(self.y - self.y.mean(), np.ones((self.y.size, 1)))
+    def widen_points(self, points):
+        linearization = Linearization(self.y - self.y.mean(), np.ones((self.y.size, 1)))
+        return widen_draws(points, linearization.estimate_discrepancy())
 
     def draw_approximately(self, point_count, rng):
         return rng.normal(self.y.mean(), 0.15, (point_count, 1))

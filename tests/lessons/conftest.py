@@ -1,4 +1,5 @@
 import symtable
+from itertools import permutations
 
 import nbformat
 import papermill
@@ -53,6 +54,12 @@ class FileSection:
             except Exception as error:
                 errors.append(error)
         return errors
+
+    def assert_raises_in_every_order(self, error_type, message, **parameters):
+        self.variables |= parameters
+        for order in permutations(range(len(self.sources))):
+            (error,) = self.collect_errors(order)
+            assert isinstance(error, error_type) and message in str(error)
 
 
 @pytest.fixture

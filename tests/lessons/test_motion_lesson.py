@@ -1,6 +1,5 @@
 """Lesson 5's last section, on a reader's file."""
 
-from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -107,11 +106,7 @@ def test_no_cell_order_shows_or_saves_previous_fit(
     new_names = set(file_section.variables) - names_before - {"laws"}
     assert all(callable(file_section.variables[name]) for name in new_names)
 
-    file_section.variables |= parameters
-    for order in permutations(range(len(file_section.sources))):
-        errors = file_section.collect_errors(order)
-        assert len(errors) == 1
-        assert all(isinstance(error, error_type) and message in str(error) for error in errors)
+    file_section.assert_raises_in_every_order(error_type, message, **parameters)
     output = capsys.readouterr().out
     assert report.strip() not in output
     assert ("Figure" in output) == (error_type is ModelCheckError)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from posterior_clinic import motion
+from posterior_clinic.motion.decay import find_oscillation
 from posterior_clinic.motion.truncated_normal import draw_truncated_scores, invert_truncated_cdf
 
 LOSSES = ["damping", "drag", "deceleration"]
@@ -27,6 +28,20 @@ def test_decay_rate_of_dry_friction_ends_where_amplitude_halves(simulate):
     time, position, _ = simulate("spring", 600, 10, deceleration=2, **changes)
     rates = motion.fit_motion(time, position, "spring", seed=0).get_draws("decay_rate")
     assert rates.mean() == pytest.approx(np.log(2) / (0.5 * 14 * np.pi / (2 * 2)), rel=0.01)
+
+
+def test_decay_rate_is_continuous_at_release_from_rest():
+    """The sign of a minute initial velocity decides whether the path turns at its start."""
+    time = np.linspace(0, 6, 180)
+    truth = {"initial_position": 0.8, "initial_velocity": 0, "omega": 5, "rest": 0}
+    truth |= {"damping": 0, "drag": 0.2, "deceleration": 0}
+    position = motion.simulate_motion("spring", time, truth | {"noise": 0.002}, seed=0)
+    start = np.array([*truth.values()], dtype=float)
+    oscillation = find_oscillation(motion.describe_motion(time, position, "spring"), start)
+    below, above = (oscillation.measure_rate(start + step * np.eye(7)[1]) for step in (-1e-3, 1e-3))
+    assert below == pytest.approx(above, rel=1e-4)
+    # Quadratic drag raises 1 / amplitude by 4·drag·omega / (3π) per unit of time.
+    assert above == pytest.approx(np.log(2) * 0.8 * 4 * 0.2 * 5 / (3 * np.pi), rel=0.1)
 
 
 def test_overdamped_motion_has_no_decay_rate(simulate):

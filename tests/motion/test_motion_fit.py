@@ -18,6 +18,7 @@ from posterior_clinic.motion.estimate import MotionEstimate
 from posterior_clinic.motion.integrator import solve_path
 from posterior_clinic.motion.model import load_model
 from posterior_clinic.results import summarise
+from posterior_clinic.sampling.chains import sample_independently
 from posterior_clinic.sampling.retries import Attempt
 
 TIME = np.linspace(0, 2, 100)
@@ -62,7 +63,7 @@ def free_fall(gravity):
     return -gravity
 
 
-@pytest.mark.parametrize("sampler", ["independence", "NUTS"])
+@pytest.mark.parametrize("sampler", ["linear", "mixture", "NUTS"])
 def test_unwidened_posterior_matches_quadrature(sampler):
     """The path is linear in its unknowns, so only the noise and the correlation need a grid.
 
@@ -75,7 +76,11 @@ def test_unwidened_posterior_matches_quadrature(sampler):
     idata = fit.unwidened_idata
     if sampler == "NUTS":
         idata = sample_with_nuts(fit, 4000)
-    assert idata["sample_stats"].attrs["sampler"] == sampler
+    elif sampler == "mixture":
+        estimate = MotionEstimate(fit.best, rng := np.random.default_rng(1))
+        chains = sample_independently(estimate.improve_proposal(rng), (4, 4000), rng)
+        idata = {"posterior": estimate.build_posterior(chains.points), "sample_stats": chains.stats}
+    assert (idata["sample_stats"].attrs["sampler"] == "NUTS") == (sampler == "NUTS")
 
     mean, sd = fit.problem.prior_mean, fit.problem.prior_sd
     design = np.column_stack([np.ones(12), time, -(time**2) / 2])
@@ -147,6 +152,7 @@ def test_fall_near_terminal_velocity_matches_quadrature():
     fixed = {"initial_position": 0, "initial_velocity": -6, "noise": noise}
     priors = {"gravity": {"mean": 0, "sd": 100}, "drag": {"median": 0.3, "sd": 1}}
     fit = fit_recording(time, position, "drag", fixed=fixed, priors=priors, correlated=False)
+    assert fit.idata["sample_stats"].attrs["sampler"] == "independence"
 
     log_drags, terminals = np.meshgrid(np.linspace(-7, 3, 300), np.geomspace(5, 70, 1000))
     gravities = np.exp(log_drags) * terminals**2

@@ -14,7 +14,14 @@ from nbformat.v4 import new_code_cell, new_notebook
 from posterior_clinic.cli import main
 from posterior_clinic.workshop import WorkshopError
 from posterior_clinic.workshop.check import check_kernel
-from posterior_clinic.workshop.execution import warm_compile_cache
+from posterior_clinic.workshop.execution import execute_client, make_client, warm_compile_cache
+
+
+def test_client_leaves_output_widgets_to_the_kernel():
+    """Imitating one writes to the shell socket, which can make the client miss the reply."""
+    cell = new_code_cell("import rich.progress\nfor _ in rich.progress.track(range(3)): pass")
+    execute_client(client := make_client(new_notebook(cells=[cell])))
+    assert client.widget_state and not client.comm_objects
 
 
 def save_lesson(path, source, **metadata):

@@ -90,7 +90,8 @@ class MotionEstimate(Estimate[MotionFit]):
     def improve_proposal(self, rng: np.random.Generator) -> Proposal | None:
         """A mixture that adapts to the posterior, and that also follows its ridge to the end."""
         is_bounded = self.best.bounded_indices.size > 0
-        if not (self.is_proposal_allowed and (is_bounded or (ridge := trace_ridge(self.best)))):
+        ridge = None if is_bounded else trace_ridge(self.best)
+        if not (self.is_proposal_allowed and (is_bounded or ridge)):
             return None
         points = self.proposal.draw_unweighted_points(PILOT_DRAW_COUNT, rng)
         # A fixed parameter's score is free, though the linear proposal holds it.
@@ -99,7 +100,7 @@ class MotionEstimate(Estimate[MotionFit]):
         density, initial = self.proposal.compute_log_densities, Mixture.from_points(points)
         round_count = BOUNDED_ROUND_COUNT if is_bounded else MAX_ROUND_COUNT
         proposal, _ = adapt_proposal(density, initial, PILOT_DRAW_COUNT, rng, round_count)
-        return proposal if is_bounded else replace(proposal, mixture=proposal.mixture.blend(ridge))
+        return replace(proposal, mixture=proposal.mixture.blend(ridge)) if ridge else proposal
 
     def run_nuts(self, attempt: Attempt, rng: np.random.Generator) -> Chains:
         sampler = load_model(self.best, self.best.problem.make_solver(self._accuracy[0]))

@@ -15,6 +15,7 @@ import pytest
 
 import helpers
 import posterior_clinic
+from posterior_clinic.workshop.execution import execute_client, make_client
 from posterior_clinic.workshop.lessons import find_lessons, has_tag
 
 REPLACEMENTS = {
@@ -251,6 +252,19 @@ def test_names_of_earlier_lessons_resolve_and_take_their_keywords(module):
         value = pkgutil.resolve_name(f"posterior_clinic{module}:{name}")
         if keywords:
             inspect.signature(value).bind_partial(**dict.fromkeys(keywords.split(",")))
+
+
+@pytest.mark.parametrize("name", ["04_your_own_line", "05_your_own_motion"])
+def test_earlier_lesson_runs(name):
+    """These are the two lessons of commit 625c399 that call the fits."""
+    command = ["git", "show", f"625c399:notebooks/{name}.ipynb"]
+    result = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True)
+    if result.returncode:
+        pytest.skip("needs the git history")
+    notebook = nbformat.reads(result.stdout.decode(), as_version=4)
+    execute_client(make_client(notebook))
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert any("Flagged rows" in output.get("text", "") for output in outputs)
 
 
 @pytest.mark.parametrize("page", ["line", "your-own-data"])

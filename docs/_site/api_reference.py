@@ -73,6 +73,12 @@ def append_reference(app: Sphinx, docname: str, source: list[str]) -> None:
         source[0] += f"\nModules: {contents}.\n{''.join(sections.values())}"
 
 
+def skip_tuple_field(app: Sphinx, what: str, name: str, value: Any, *_: Any) -> bool | None:
+    """Omit a NamedTuple's fields, which its own docstring describes."""
+    return (getattr(value, "__doc__", None) or "").startswith("Alias for field number") or None
+
+
 def setup(app: Sphinx) -> dict[str, Any]:
+    app.connect("autodoc-skip-member", skip_tuple_field)
     app.connect("source-read", append_reference)
     return {"parallel_read_safe": True}

@@ -110,7 +110,7 @@ def _sample_converged(
             is_unchecked = is_independent and count >= DEFAULT_DRAW_COUNT
             if is_unchecked or not assess_convergence(idata).problems:
                 return chains, idata
-        if count == draws:
+        if proposal and count == draws:
             proposal = estimate.improve_proposal(rng) or (chains and proposal)
 
     attempts: list[Chains] = []

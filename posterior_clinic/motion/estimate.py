@@ -91,7 +91,7 @@ class MotionEstimate(Estimate[MotionFit]):
         """A mixture that adapts to the posterior, and that also follows its ridge to the end."""
         is_bounded = self.best.bounded_indices.size > 0
         ridge = None if is_bounded else trace_ridge(self.best)
-        if not (self.is_proposal_allowed and (is_bounded or ridge)):
+        if not (is_bounded or ridge):
             return None
         points = self.proposal.draw_unweighted_points(PILOT_DRAW_COUNT, rng)
         # A fixed parameter's score is free, though the linear proposal holds it.

@@ -191,6 +191,7 @@ def test_api_reference_documents_public_names(page, site):
         for name in module.__all__:
             value = getattr(module, name)
             assert not hasattr(value, "__qualname__") or {name, value.__name__} & names, name
+    assert "Alias for field number" not in page.content()
     for name in ["fit_line", "fit_motion", "read_table"]:
         entry = page.locator(f"dl.py:has(> dt[id='posterior_clinic.{name}'])")
         expect(entry.locator(".field-list > dt").first).to_contain_text("Parameters")

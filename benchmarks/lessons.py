@@ -10,12 +10,12 @@ from time import perf_counter
 
 import nbformat
 import pandas as pd
-from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell
 
 from benchmarks.scoring import format_rounded
 from benchmarks.worker import get_cache_variables
 from posterior_clinic.workshop.check import VERDICT
+from posterior_clinic.workshop.execution import make_client
 from posterior_clinic.workshop.lessons import find_lessons
 
 TIMED_LESSON_NUMBERS = (0, 1, 2, 3, 4, 5)
@@ -61,7 +61,7 @@ def _profile_lesson(path: Path, directory: str, environment: dict[str, str]) -> 
     )
     notebook.cells = [begin, *notebook.cells, end]
     start_time = perf_counter()
-    NotebookClient(notebook).execute(cwd=directory, env=environment)
+    make_client(notebook).execute(cwd=directory, env=environment)
     profile = pd.Series({"total": perf_counter() - start_time, **json.loads(end.outputs[0].text)})
     print(path.stem, profile.round(1).to_dict(), flush=True)
     return profile

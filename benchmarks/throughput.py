@@ -13,7 +13,7 @@ from benchmarks import cases
 from benchmarks.case import Case
 from benchmarks.peers import ours
 from benchmarks.scoring import ASSUMED_ESS, format_range, format_rounded, score_run
-from benchmarks.worker import NO_TIMEOUT, TimedRun, run_peer, time_run
+from benchmarks.worker import TimedRun, run_peer, time_run
 from posterior_clinic import plotting
 
 OURS = "Ours"
@@ -28,9 +28,8 @@ PEERS = {
     "process_noise": {"sampled_states": "Sampling the states", "extras": "pymc-extras"},
 }
 # A peer is stopped once it has had this many seconds, and is sure to be this many times slower.
-# The line's peers are never stopped.
 MIN_TIMEOUT = 15
-TIMEOUT_RATIOS = {"motion": 21, "process_noise": 11}
+TIMEOUT_RATIOS = {"motion": 21, "line": 11, "process_noise": 11}
 # Above this many points, where a run takes minutes, only the previous size's fastest peer runs.
 MAX_SIZE_FOR_EVERY_PEER = 10_000
 
@@ -54,7 +53,8 @@ def measure_throughput(model: str, seeds: list[int], cache: Path) -> pd.DataFram
         if case.title == "pendulum":
             peers = {"stan": peers["stan"]}
         elif case.size > MAX_SIZE_FOR_EVERY_PEER:
-            speeds = tables[-1].groupby("peer")["speed"].median().drop(OURS).fillna(0)
+            measured = tables[-1]["speed"].where(tables[-1]["verdict"] == "ok", 0)
+            speeds = measured.groupby(tables[-1]["peer"]).median().drop(OURS)
             peers = {module: peer for module, peer in peers.items() if peer == speeds.idxmax()}
         tables.append(_measure_case(case, peers, seeds, cache))
     return pd.concat(tables, ignore_index=True)
@@ -69,10 +69,8 @@ def _measure_case(case: Case, peers: dict[str, str], seeds: list[int], cache: Pa
 
     sample = getattr(ours, case.model)(case)  # the reference fit has compiled it
     tables = [score_runs(OURS, [time_run(sample, seed) for seed in seeds])]
-    timeout = NO_TIMEOUT
-    if case.model in TIMEOUT_RATIOS:
-        seconds = TIMEOUT_RATIOS[case.model] * ASSUMED_ESS / tables[0]["speed"].median()
-        timeout = math.ceil(np.fmax(MIN_TIMEOUT, seconds))
+    seconds = TIMEOUT_RATIOS[case.model] * ASSUMED_ESS / tables[0]["speed"].median()
+    timeout = math.ceil(np.fmax(MIN_TIMEOUT, seconds))
     for module, peer in peers.items():
         tables.append(score_runs(peer, run_peer(module, case, seeds, timeout, cache)))
     return pd.concat(tables)

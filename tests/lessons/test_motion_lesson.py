@@ -76,6 +76,12 @@ def test_auto_law_pools_runs(tmp_path, file_section):
     assert (tmp_path / "out" / "report.txt").read_text("utf-8").startswith("The law viscous")
 
 
+def test_auto_law_reports_rival(file_section, capsys):
+    data_file = Path(__file__).parents[1] / "motion" / "inputs" / "motion_slight_drag.csv"
+    file_section.run_cells(data_file=data_file, force_law="auto")
+    assert "The law drag fits at least as well" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("parameters", "error_type", "message"),
     [

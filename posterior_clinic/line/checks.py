@@ -162,9 +162,14 @@ class _Assessment:
             weights = np.array(starts)[:, None] == np.c_[:count]
             fits = self._fit_sample(np.vander(x, 2), weights, data.y_step / data.y_axis.spread / 2)
             best = np.argmax(fits.log_likelihood)
-            gain = fits.log_likelihood[best] - self.curves[0].log_likelihood.max()
             fractions, lines = fits.weights[best].mean(axis=1), fits.coefficients[best]
             heights = lines @ np.vander(x, 2).T
+            gain = fits.log_likelihood[best] - self.curves[0].log_likelihood.max()
+            if gain > MIN_GAIN * count:
+                # Lines that cross also imitate one line whose noise grows to both sides.
+                spread = np.hypot(heights.std(axis=0), self._compute_sds(rows, fits.scatter[best]))
+                single = self._fit_sample(np.vander(x, 2), np.ones((1, 1, x.size)), factor=spread)
+                gain = min(gain, fits.log_likelihood[best] - single.log_likelihood[0])
             separation = np.sqrt(np.mean(np.ptp(heights, axis=0) ** 2))
             # Outliers that share one level of y are dropouts with noise, and no line.
             rises = abs(lines[:, 0] + misfit.line.slope) * x.std()
@@ -256,12 +261,14 @@ class _Assessment:
         gradient = self.posterior.misfit.line.scatter_gradient
         return 1 + gradient * self.posterior.density.data.standard.x[rows]
 
-    def _fit_sample(self, design: Floats, weights: np.ndarray, min_sd: float = 0) -> Regressions:
+    def _fit_sample(
+        self, design: Floats, weights: np.ndarray, min_sd: float = 0, factor: Floats | None = None
+    ) -> Regressions:
         """`fit_regressions` on the residuals. Rounding alone puts points on lines a step apart."""
         rows = self.sample
         variance = np.maximum(self.posterior.misfit.residuals.error_variance[rows], min_sd**2)
         density = self.posterior.compute_outlier_density(rows)
-        factor = self._compute_scatter_factor(rows)
+        factor = self._compute_scatter_factor(rows) if factor is None else factor
         return fit_regressions(self.residuals[rows], design, weights, variance, density, factor)
 
 

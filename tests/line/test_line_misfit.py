@@ -89,3 +89,12 @@ def test_far_group_off_the_line_leaves_the_others_slope_in_the_interval(side):
     y[:5] += others.intercept + others.slope * x[:5] - (1 + 2 * x[:5]) + 4 * 35 * others.stderr
     low, high = fit_line(x, y, seed=0).draws["slope"].quantile([0.05, 0.95])
     assert low < others.slope < high
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_noise_that_grows_to_both_sides_is_one_line(seed):
+    """As in a sweep through zero, with an error that is a share of the reading."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-10, 10, 100)
+    slopes = fit_line(x, rng.normal(2 * x, 0.02 + 0.1 * abs(x)), seed=0).draws["slope"]
+    assert abs(slopes.mean() - 2) < 4 * slopes.std() < 0.1

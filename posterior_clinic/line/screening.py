@@ -21,6 +21,8 @@ NEIGHBOUR_COUNT = 3
 MIN_NEIGHBOUR_RATIO = 2
 MIN_PREDICTED_RATIO = 3
 REPEAT_FALSE_POSITIVE_RATE = 0.01
+# Tied points within this rms of the line, in sds, are replicates where the noise is small.
+MAX_REPLICATE_SDS = 0.5
 # A sentinel in x lies beyond a gap this many times as wide as the range of the other x.
 SENTINEL_X_RANGES = 20
 MAX_SENTINEL_X_VALUES = 3
@@ -101,6 +103,8 @@ def _find_repeated_values(y: Floats, residuals: Residuals) -> list[float]:
     half_widths = np.minimum(gaps[:-1], gaps[1:]) / 2
     predicted = y - residuals.value
     off_line_counts = np.bincount(labels, abs(residuals.value) > MAX_INLIER_SDS * residuals.sd)
+    mean_squares = np.bincount(labels, (residuals.value / residuals.sd) ** 2) / counts
+    is_candidate &= mean_squares > MAX_REPLICATE_SDS**2
 
     repeated = []
     # About 1,000 points estimate an expected count well enough.

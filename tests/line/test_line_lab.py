@@ -106,3 +106,13 @@ def test_level_line_has_no_outliers():
     assert fit.draws["scatter"].median() == pytest.approx(1, abs=0.15)
     expected = stats.linregress(table["x"], table["y"]).stderr
     assert compute_half_width(fit.draws["slope"]) == pytest.approx(expected, rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_replicates_that_round_alike_are_not_flagged(seed):
+    """The noise grows with y, so only the lowest standard's replicates print as one value."""
+    x = np.repeat([0.2, 2, 5, 10, 20, 40], 6)
+    y = np.random.default_rng(seed).normal(0.05 * x, 0.0025 * x).round(3)
+    fit = fit_line(x, y, seed=0)
+    assert fit.flagged.sum() <= 1
+    assert abs(fit.draws["slope"].mean() - 0.05) < 4 * fit.draws["slope"].std() < 0.005

@@ -1,4 +1,4 @@
-"""Find a prior whose bound holds the posterior back."""
+"""Find a prior whose bound truncates the likelihood."""
 
 import numpy as np
 

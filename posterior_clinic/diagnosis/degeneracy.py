@@ -4,7 +4,6 @@ import numpy as np
 from scipy import optimize
 
 from posterior_clinic.arrays import Floats
-from posterior_clinic.diagnosis.evaluation import BatchFunction
 from posterior_clinic.diagnosis.findings import (
     POSTERIOR_CODES,
     PRIOR_CODES,
@@ -22,7 +21,6 @@ from posterior_clinic.diagnosis.predictors import (
     label_predictor,
 )
 from posterior_clinic.diagnosis.space import ParameterSpace
-from posterior_clinic.diagnosis.trace import find_sources
 
 MAX_SCALE_COUNT = 200
 # A scale is tested at this fraction of its value, and at the square of it.
@@ -44,8 +42,7 @@ def check_exact_fit(space: ParameterSpace, design: Design) -> Results:
     if not (indices := LOCATION_SCALE_INDICES.get(graph.get_family(name))):
         return
     scale, data = graph.get_parameters(name)[indices[1]], graph.get_data(name)
-    names = find_sources([scale], graph.inputs.values()).get(scale, ())
-    is_scale = space.select_columns(names) & space.is_continuous
+    is_scale = space.select_columns(graph.find_inputs(scale)) & space.is_continuous
     is_scale[design.columns] = False
     if not 0 < is_scale.sum() <= MAX_SCALE_COUNT:
         return
@@ -53,7 +50,7 @@ def check_exact_fit(space: ParameterSpace, design: Design) -> Results:
     columns, start = np.flatnonzero(is_scale), space.draws[-1]
     points = np.tile(start, (columns.size + 1, 1))
     points[np.arange(columns.size), columns] *= 1.1
-    function = BatchFunction(list(graph.inputs.values()), [scale])
+    function = graph.build_function([scale])
     scales = evaluate_rows(space, function, points, data.shape)
     for column, is_member in zip(columns, scales[:-1] != scales[-1], strict=True):
         matrix, point, errors = design.matrix[is_member], start.copy(), []
@@ -164,7 +161,7 @@ def check_separation(space: ParameterSpace, design: Design, covariates: list[Cov
     is_separated = abs(scores) > 1e-5 * abs(scores).max()
     text = (
         f"{is_separated.sum():,} of the {data.size:,} values of {public_name} are predicted "
-        f"perfectly by {labels}, and none is predicted wrongly. The likelihood rises for ever as "
+        f"perfectly by {labels}, and none is predicted wrongly. The likelihood keeps rising as "
         f"{format_names(space.get_label(design.columns[i]) for i in slopes)} grows, so "
         + (
             "the posterior is improper. "

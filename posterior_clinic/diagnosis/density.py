@@ -1,6 +1,7 @@
 """Find where the log density is not finite, and the data, operation or prior that makes it so."""
 
 import inspect
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,20 +17,23 @@ from pytensor.tensor.math import All
 
 from posterior_clinic.arrays import Floats, Mask
 from posterior_clinic.diagnosis.findings import (
+    Advice,
     Evidence,
     Finding,
     Results,
     create_finding,
+    describe_error,
     format_names,
 )
 from posterior_clinic.diagnosis.graph import ModelGraph
 from posterior_clinic.diagnosis.posterior import Posterior
 from posterior_clinic.diagnosis.space import ParameterSpace
 from posterior_clinic.diagnosis.trace import (
+    COMPARISON_OPS,
+    OperationError,
     Trace,
     describe_expression,
     describe_values,
-    find_sources,
     get_core_op,
     strip_views,
 )
@@ -46,9 +50,6 @@ BOUND_ADVICE = (
     "`initval` at which it is."
 )
 
-#: The text of a cause, the line that mends it, and its topic.
-type _Cause = tuple[str, str, str]
-
 
 def check_starts(starts: ParameterSpace, has_sampled: bool) -> Results:
     """Find the terms of the log density that are not finite where the sampler starts.
@@ -60,8 +61,15 @@ def check_starts(starts: ParameterSpace, has_sampled: bool) -> Results:
         yield from findings
         return
     points = starts.draws[: 5 if graph.density.is_expensive else None]
+    try:
+        terms = starts.compute_terms(points)
+    except Exception:
+        if has_sampled or not (finding := _find_exception(starts, points)):
+            raise
+        yield finding
+        return
     reported: set[str] = set()
-    for name, values in starts.compute_terms(points).items():
+    for name, values in terms.items():
         is_invalid = ~np.isfinite(values)
         # An invalid parent makes its children invalid too.
         if not is_invalid.any() or graph.parents[name] & reported:
@@ -84,6 +92,24 @@ def check_starts(starts: ParameterSpace, has_sampled: bool) -> Results:
             )
 
 
+def _find_exception(space: ParameterSpace, points: Floats) -> Finding | None:
+    """Find an operation that raises an exception at a jittered start."""
+    graph = space.graph
+    for point, (name, term) in itertools.product(points, graph.log_density_terms.items()):
+        try:
+            space.trace_point(point).evaluate(term)
+        except OperationError as error:
+            result = error.node.outputs[0]
+            parents, operation = graph.find_inputs(result), describe_expression(result)
+            text = (
+                f"At a jittered start, evaluating {name} fails in `{operation}`, with "
+                f"{describe_error(error.cause)}. Bound the priors of {format_names(parents)}, so "
+                "that every value is valid in that operation."
+            )
+            return create_finding(CODE, [name, *parents], text)
+    return None
+
+
 def _check_initial_values(graph: ModelGraph) -> Results:
     """Find the first initial value that is outside the domain of its variable's transform."""
     transformed = make_initial_point_fn(model=graph.model, return_transformed=True)(0)
@@ -101,12 +127,8 @@ def _check_initial_values(graph: ModelGraph) -> Results:
             first = np.ravel(graph.initial_point[name])[0]
             low, high = first - 0.5 * (abs(first) or 2), first + 0.5 * (abs(first) or 2)
             values = f"np.linspace({low:.3g}, {high:.3g}, {np.shape(value)[-1]})"
-            yield create_finding(
-                CODE,
-                [name],
-                text,
-                fix=f"{graph.get_class_name(name)}({name!r}, …, initval={values})",
-            )
+            fix = graph.format_call(name, f"initval={values}")
+            yield create_finding(CODE, [name], text, fix=fix)
         elif has_initval:
             text = (
                 f"The `initval` of {name} is on or outside the edge of its support. Give it one "
@@ -149,7 +171,7 @@ def _report_term(space: ParameterSpace, name: str, point: Floats, where: str) ->
         # A failed condition makes the whole term -inf, so the rows come from the condition.
         if is_met.size == is_invalid.size:
             is_invalid = ~is_met
-        parents = sorted(find_sources([condition], graph.inputs.values()).get(condition, ()))
+        parents = graph.find_inputs(condition)
         cause = cause or _explain_condition(trace, graph, name, message, condition, parents)
     explanation, fix, topic = cause or _explain_support(trace, graph, name, values, is_invalid)
 
@@ -170,20 +192,16 @@ def _report_term(space: ParameterSpace, name: str, point: Floats, where: str) ->
     return create_finding(CODE, [public_name, *parents], text, evidence, rows, fix=fix, topic=topic)
 
 
-def _find_missing_data(trace: Trace, graph: ModelGraph, name: str) -> _Cause | None:
+def _find_missing_data(trace: Trace, graph: ModelGraph, name: str) -> Advice | None:
     data = graph.get_data(name) if name in graph.observed else np.zeros(0)
     if not np.isfinite(data).all():
+        kind = "NaN" if np.isnan(data).any() else "infinite values, such as the log of 0"
         text = (
-            "Its data hold "
-            f"{'NaN' if np.isnan(data).any() else 'infinite values, such as the log of 0'}. "
-            "Drop those rows. PyMC imputes NaN only in an array that is passed straight to "
-            "`observed=`."
+            f"Its data hold {kind}. Drop those rows. PyMC imputes NaN only in an array that is "
+            "passed straight to `observed=`."
         )
-        return (
-            text,
-            f"{graph.get_class_name(name)}({name!r}, …, observed=np.ma.masked_invalid(data))",
-            "missing_values",
-        )
+        fix = graph.format_call(name, "observed=np.ma.masked_invalid(data)")
+        return Advice(text, fix, "missing_values")
     for variable in ancestors([graph.log_density_terms[name]]):
         if variable.owner or variable in graph.inputs.values() or trace.is_finite(variable):
             continue
@@ -197,11 +215,12 @@ def _find_missing_data(trace: Trace, graph: ModelGraph, name: str) -> _Cause | N
                 f"{np.argwhere(~np.isfinite(values))[0].tolist()}. Drop those rows, or impute a "
                 "predictor by making it an observed variable too."
             )
-            return text, "x = pm.Normal('x', …, observed=np.ma.masked_invalid(x))", "missing_values"
+            fix = "x = pm.Normal('x', …, observed=np.ma.masked_invalid(x))"
+            return Advice(text, fix, "missing_values")
     return None
 
 
-def _find_operation(trace: Trace, graph: ModelGraph, name: str) -> _Cause | None:
+def _find_operation(trace: Trace, graph: ModelGraph, name: str) -> Advice | None:
     """Follow a parameter that is not finite back to an operation whose operands are."""
     variable, pending = None, graph.get_parameters(name)
     while invalid := [v for v in pending if v.owner and not trace.is_finite(v)]:
@@ -219,16 +238,16 @@ def _find_operation(trace: Trace, graph: ModelGraph, name: str) -> _Cause | None
     )
     if type(op).__name__ == "Cholesky":
         text += "That matrix is not positive definite: add a small constant to its diagonal."
-        return text, "pm.gp.util.stabilize(covariance, jitter=1e-6)", ""
+        return Advice(text, "pm.gp.util.stabilize(covariance, jitter=1e-6)")
     if np.isinf(trace.evaluate(variable)).any() and np.all(np.isfinite(values) & (values != 0)):
         text += "It overflows. Standardise the predictors, or work with logarithms."
-        return text, "x = (x - x.mean()) / x.std()", "unscaled_predictor"
+        return Advice(text, "x = (x - x.mean()) / x.std()", "unscaled_predictor")
     text += (
         "Keep that operand in the operation's domain: give its parameters positive priors or, "
         "for a linear predictor, use `pm.math.exp` as the inverse link. Remove zeros from its "
         "data, and replace a product of probabilities by a sum of logarithms."
     )
-    return text, "", ""
+    return Advice(text)
 
 
 def _find_broken_condition(trace: Trace, graph: ModelGraph, name: str) -> tuple[str, Any] | None:
@@ -250,21 +269,16 @@ def _split_conjunction(condition: Any) -> Iterator[Any]:
 
 def _explain_condition(
     trace: Trace, graph: ModelGraph, name: str, message: str, condition: Any, parents: list[str]
-) -> _Cause:
+) -> Advice:
     text = f"Its parameters break the condition `{message}`"
     if "posdef" in message or "definite" in message:
         text += (
             ". Build a covariance from `pm.LKJCholeskyCov` and pass it as `chol=`. For a kernel, "
             "remove repeated inputs, or add a small constant to the diagonal."
         )
-        return text, "", ""
-    if not condition.owner or type(get_core_op(condition.owner)) not in (
-        ps.GT,
-        ps.GE,
-        ps.LT,
-        ps.LE,
-    ):
-        return f"{text}. Make shares sum to 1 with `pm.Dirichlet` or `pm.math.softmax`.", "", ""
+        return Advice(text)
+    if not condition.owner or not isinstance(get_core_op(condition.owner), COMPARISON_OPS):
+        return Advice(f"{text}. Make shares sum to 1 with `pm.Dirichlet` or `pm.math.softmax`.")
     # PyMC puts the parameter on either side of its comparison with a constant.
     operand = max(
         map(strip_views, condition.owner.inputs), key=lambda v: (bool(v.owner or v.name), v.ndim)
@@ -276,18 +290,15 @@ def _explain_condition(
     is_probability = "<= 1" in message
     if not parents:
         text += "Correct that constant or those rows of its data, and check the arguments' order."
-        return text, "", ""
+        return Advice(text)
     if label in graph.free:
         arguments = ("Beta", "2, 2") if is_probability else ("HalfNormal", "…")
-        return (
-            text + "Give it a prior with that support.",
-            graph.format_variable(label, *arguments),
-            "",
-        )
+        fix = graph.format_variable(label, *arguments)
+        return Advice(text + "Give it a prior with that support.", fix)
     text += (
         f"Keep it in range with a link function, or bound the priors of {format_names(parents)}."
     )
-    return text, f"pm.math.{'sigmoid' if is_probability else 'exp'}({label})", ""
+    return Advice(text, f"pm.math.{'sigmoid' if is_probability else 'exp'}({label})")
 
 
 def _find_parameter_name(
@@ -304,13 +315,10 @@ def _find_parameter_name(
     return ""
 
 
-def _explain_bounds(trace: Trace, graph: ModelGraph, name: str, row: int) -> _Cause | None:
+def _explain_bounds(trace: Trace, graph: ModelGraph, name: str, row: int) -> Advice | None:
     """Explain an observation beyond a bound that is a parameter of its distribution."""
-    family, parameters, data = (
-        graph.get_family(name),
-        graph.get_parameters(name),
-        graph.get_data(name),
-    )
+    family, data = graph.get_family(name), graph.get_data(name)
+    parameters = graph.get_parameters(name)
     if family in ("binomial", "beta_binomial"):
         bounds = [pt.constant(0), parameters[-2 if family == "binomial" else -3]]
     elif family.startswith(("censored", "truncated", "uniform", "discrete_uniform")):
@@ -322,8 +330,8 @@ def _explain_bounds(trace: Trace, graph: ModelGraph, name: str, row: int) -> _Ca
         return None
     text = f"The distribution allows only {lower:.6g} to {upper:.6g} in the first of those rows. "
     bound = bounds[int(data.flat[row] > upper)]
-    if parents := find_sources([bound], graph.inputs.values()).get(bound):
-        return text + BOUND_ADVICE.format(format_names(sorted(parents))), "", ""
+    if parents := graph.find_inputs(bound):
+        return Advice(text + BOUND_ADVICE.format(format_names(parents)))
     if family.startswith("censored"):
         text += "Record a censored value as the bound itself."
         # `describe_expression` rounds a constant, which could leave the data beyond the bound.
@@ -333,60 +341,53 @@ def _explain_bounds(trace: Trace, graph: ModelGraph, name: str, row: int) -> _Ca
             else describe_expression(v)
             for v in bounds
         )
-        return text, f"data = np.clip(data, {limits})", ""
-    return text + "Correct the data, or the argument that sets that bound.", "", ""
+        return Advice(text, f"data = np.clip(data, {limits})")
+    return Advice(text + "Correct the data, or the argument that sets that bound.")
 
 
 def _explain_support(
     trace: Trace, graph: ModelGraph, name: str, values: Floats | None, is_invalid: Mask
-) -> _Cause:
+) -> Advice:
     """Explain values that are impossible although the parameters are valid."""
     family, parents = graph.get_family(name), sorted(graph.parents[name])
     bound_advice = BOUND_ADVICE.format(format_names(parents) or "a parameter")
     if "multinomial" in family:
-        return (
-            "Each row of counts must sum to `n`.",
-            f"{graph.get_class_name(name)}({name!r}, n=data.sum(axis=-1), …)",
-            "",
-        )
+        fix = graph.format_call(name, "n=data.sum(axis=-1)")
+        return Advice("Each row of counts must sum to `n`.", fix)
     if family == "dirichlet":
         text = "Each row of shares must sum to 1, and none may be exactly 0."
-        return text, "data = (data + 1e-6) / (data + 1e-6).sum(axis=-1, keepdims=True)", ""
+        return Advice(text, "data = (data + 1e-6) / (data + 1e-6).sum(axis=-1, keepdims=True)")
     if values is None or not is_invalid.any():
-        return f"A value is outside its support, or a constraint is broken. {bound_advice}", "", ""
+        return Advice(f"A value is outside its support, or a constraint is broken. {bound_advice}")
     invalid, row = values[is_invalid], int(is_invalid.argmax())
     text = f"The values there are {describe_values(invalid)}. "
     if name in graph.free:
-        return (
-            text + "They are outside its support: correct its `initval` or its parameters.",
-            "",
-            "",
-        )
+        return Advice(text + "They are outside its support: correct its `initval` or parameters.")
     if invalid.min() < -1e18:
         text += "That is NaN cast to an integer. Drop those rows, or mask them to impute them."
-        return text, "", "missing_values"
+        return Advice(text, "", "missing_values")
     if family in ("categorical", "bernoulli"):
         probabilities = trace.evaluate(graph.get_parameters(name)[0])
         count = 2 if family == "bernoulli" else probabilities.shape[-1]
         if invalid.min() < 0 or invalid.max() >= count:
             text += f"The model has {count} categories, which must be coded from 0 to {count - 1}."
             if (distinct_count := np.unique(values).size) > count:
-                return f"{text} The data have {distinct_count:,} distinct values.", "", ""
+                return Advice(f"{text} The data have {distinct_count:,} distinct values.")
             is_one_based = values.min() >= 1 and values.max() <= count
             codes = "data - 1" if is_one_based else "pd.factorize(data, sort=True)[0]"
-            return text, f"{graph.get_class_name(name)}({name!r}, …, observed={codes})", ""
+            return Advice(text, graph.format_call(name, f"observed={codes}"))
     if cause := _explain_bounds(trace, graph, name, row):
-        return text + cause[0], cause[1], ""
+        return cause._replace(text=text + cause.text)
     if family == "beta":
         text += "A beta lies strictly between 0 and 1: rescale the data, or move them off the ends."
-        return text, "data = (data * (len(data) - 1) + 0.5) / len(data)", ""
+        return Advice(text, "data = (data * (len(data) - 1) + 0.5) / len(data)")
     if family in POSITIVE_FAMILIES and not invalid.any():
         text += "The distribution has no zeros. If they are real, give them their own probability."
         hurdle = HURDLE_FAMILIES.get(family, "HurdleGamma")
-        return text, f"pm.{hurdle}({name!r}, psi=pm.Beta('psi', 1, 1), …)", ""
+        return Advice(text, f"pm.{hurdle}({name!r}, psi=pm.Beta('psi', 1, 1), …)")
     if invalid.max() < 0:
         text += "The distribution has no negative values. Correct them, or use one that has."
-        return text, "", ""
+        return Advice(text)
     shape = graph.get_data(name).shape
     settings = [
         f"`{describe_expression(v)}` is {np.broadcast_to(value, shape).flat[row]:.4g}"
@@ -398,4 +399,4 @@ def _explain_support(
         "Correct the data, or choose a distribution that allows them. If a mean or probability is "
         f"exactly 0 or 1 there, use a link function and standardise its predictors. {bound_advice}"
     )
-    return text, "", ""
+    return Advice(text)

@@ -1,6 +1,7 @@
 """Run every check that applies, and put causes before their symptoms."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -25,7 +26,7 @@ from posterior_clinic.diagnosis import (
     shapes,
     structure,
 )
-from posterior_clinic.diagnosis.evaluation import limit_cpu_time
+from posterior_clinic.diagnosis.evaluation import set_deadline
 from posterior_clinic.diagnosis.findings import (
     DRAW_CODES,
     MISFIT_CODES,
@@ -59,6 +60,8 @@ DENSITY_CODES = (
 GEOMETRY_CODES = {*DENSITY_CODES, "non_identifiable", "multimodal", "funnel", "prior_bound"}
 MIN_DRAW_COUNT = 8
 MIN_TIME_LIMIT_SECONDS = 5
+# The fraction of the time limit that is reserved for the step in progress at the deadline.
+TIME_MARGIN = 0.1
 
 
 class _Runner:
@@ -128,8 +131,8 @@ def diagnose_model(
     if not isinstance(data, pd.DataFrame | None):
         raise TypeError(f"data must be a pandas.DataFrame, got {type(data).__name__}")
     rng, graph = np.random.default_rng(seed), ModelGraph(model)
-    obstacle = _describe_missing_draws(graph, idata)
-    if data is not None and not obstacle:
+    skip_reason = _describe_missing_draws(graph, idata)
+    if data is not None and not skip_reason:
         counts = [n for name in graph.observed for n in graph.find_observed_mask(name).shape[:1]]
         if counts and len(data) not in counts:
             raise ValueError(
@@ -143,9 +146,9 @@ def diagnose_model(
         show_progress(desc="Diagnosing", unit=" checks") as progress,
     ):
         runner = _Runner(progress)
-        if obstacle:
-            runner.skip_checks(DRAW_CODES, obstacle)
-        _run_checks(runner, graph, None if obstacle else idata, data, rng)
+        if skip_reason:
+            runner.skip_checks(DRAW_CODES, skip_reason)
+        _run_checks(runner, graph, None if skip_reason else idata, data, rng)
     return _build_report(runner.results, runner.sampler_summary)
 
 
@@ -157,6 +160,7 @@ def _run_checks(
     rng: np.random.Generator,
 ) -> None:
     """Run the checks in order, and stop at a fault that would make the later ones meaningless."""
+    start_time = time.thread_time()
     later_codes = (*DENSITY_CODES, *(DRAW_CODES if idata is not None else ()))
     runner.run_check(
         ("no_likelihood", "disconnected_parameter"), structure.check_connections, graph
@@ -199,7 +203,9 @@ def _run_checks(
     runner.run_check(("unscaled_predictor",), scaling.check_kernels, starts, posterior)
 
     seconds = np.inf if idata is None else idata["posterior"].attrs.get("sampling_time", 0)
-    with limit_cpu_time(max(MIN_TIME_LIMIT_SECONDS, seconds)):
+    seconds = (1 - TIME_MARGIN) * max(MIN_TIME_LIMIT_SECONDS, seconds)
+    # The checks above count towards the limit, but always finish: they say why sampling fails.
+    with set_deadline(start_time + seconds):
         covariates: list[Covariate] = []
         for name in graph.observed:
             arguments = posterior or starts, status, name, table, covariates
@@ -238,6 +244,9 @@ def _check_posterior(
         runner.run_check(("unbounded_density",), degeneracy.check_collapse, posterior)
     if runner.has_finding("unbounded_density"):
         return runner.skip_checks(DRAW_CODES, "the draws of an unbounded density mean nothing")
+    runner.run_check(("shape_mismatch",), shapes.check_scalar_labels, posterior)
+    if runner.has_finding("shape_mismatch"):
+        return runner.skip_checks(DRAW_CODES, "the shapes come first")
     if not runner.has_finding("invalid_log_density"):
         runner.run_check(("invalid_log_density",), density.check_density_near_draws, posterior)
     runner.run_check(("not_converged",), sampler.check_sampler, posterior, status, covariates)

@@ -38,9 +38,9 @@ _deadline = ContextVar("deadline", default=math.inf)
 
 
 @contextmanager
-def limit_cpu_time(seconds: float) -> Iterator[None]:
-    """Make each `BatchFunction` raise TimeoutError once this thread has computed for `seconds`."""
-    token = _deadline.set(time.thread_time() + seconds)
+def set_deadline(deadline: float) -> Iterator[None]:
+    """Make each `BatchFunction` raise TimeoutError once `time.thread_time` exceeds `deadline`."""
+    token = _deadline.set(deadline)
     try:
         yield
     finally:

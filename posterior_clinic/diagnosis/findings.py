@@ -77,6 +77,14 @@ class Skip(NamedTuple):
     reason: str
 
 
+class Advice(NamedTuple):
+    """What to try, the line of PyMC that does it, and the key in `SECTIONS` that teaches it."""
+
+    text: str
+    fix: str = ""
+    topic: str = ""
+
+
 type Results = Iterator[Finding | Skip]
 
 

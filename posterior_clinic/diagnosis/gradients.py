@@ -1,4 +1,4 @@
-"""Find what defeats NUTS although the log density is finite: a bad gradient, or a jump."""
+"""Find where the log density is finite but NUTS fails: an invalid gradient, or a discontinuity."""
 
 from collections import defaultdict
 from typing import Any
@@ -29,6 +29,7 @@ from posterior_clinic.diagnosis.findings import (
 from posterior_clinic.diagnosis.posterior import Posterior
 from posterior_clinic.diagnosis.space import ParameterSpace
 from posterior_clinic.diagnosis.trace import (
+    COMPARISON_OPS,
     Trace,
     describe_expression,
     describe_values,
@@ -36,7 +37,6 @@ from posterior_clinic.diagnosis.trace import (
     get_core_op,
 )
 
-COMPARISON_OPS = (ps.LT, ps.LE, ps.GT, ps.GE, ps.Sign)
 ROUNDING_OPS = (ps.Floor, ps.Ceil, ps.Trunc, ps.RoundHalfToEven, ps.RoundHalfAwayFromZero)
 STEP_OPS = (*COMPARISON_OPS, *ROUNDING_OPS, ps.IntDiv, ps.Cast, Argmax, SearchsortedOp)
 SINGULAR_OPS = (ps.Pow, ps.Sqrt, ps.Log, ps.TrueDiv, ps.Exp)
@@ -64,9 +64,10 @@ def check_gradient(starts: ParameterSpace) -> Results:
         return
     traces = [starts.trace_point(point) for point in points]
     if all(trace.is_finite(gradient) for trace in traces for gradient in gradients):
+        values = np.array([np.hstack([np.ravel(t.evaluate(g)) for g in gradients]) for t in traces])
+        yield from _find_zero_gradients(starts, values)
         if any(is_user_op(get_core_op(node)) for node in toposort([total])):
-            values = np.concatenate([np.ravel(traces[0].evaluate(g)) for g in gradients])
-            yield from _compare_with_differences(starts, points[0], values)
+            yield from _compare_with_differences(starts, points[0], values[0])
         return
 
     # The samplers' rewrites remove some NaNs, so only those that survive them count.
@@ -127,6 +128,19 @@ def _report_gradient(
     if rows.size and np.all(values[is_bad] <= 0):
         fix = f"pm.math.maximum({label}, 1e-12)"
     return create_finding("invalid_gradient", names, text, evidence, rows, fix=fix)
+
+
+def _find_zero_gradients(starts: ParameterSpace, gradients: Floats) -> Results:
+    """Find elements that neither a prior nor the data constrain. nutpie rejects such a start."""
+    zero_columns = np.flatnonzero(starts.is_continuous)[~gradients.any(axis=0)]
+    if columns := [c for c in zero_columns if starts.names[c] in starts.graph.connected_names]:
+        text = (
+            f"The gradient for {format_names(map(starts.get_label, columns))} is exactly 0: the "
+            "prior is flat, and no observation changes with it. Remove any level that the index "
+            "never selects and any predictor that is always 0, or use a proper prior."
+        )
+        fix = starts.graph.format_variable(starts.names[columns[0]], "Normal", "0, …")
+        yield create_finding("disconnected_parameter", starts.names[columns], text, fix=fix)
 
 
 def _compare_with_differences(starts: ParameterSpace, point: Floats, gradient: Floats) -> Results:
@@ -195,7 +209,7 @@ def _report_jump(
     text = (
         f"The log density jumps by {jump:.3g} as {format_names(names)} "
         f"{'vary' if names[1:] else 'varies'}, because of `{describe_expression(step)}`. The "
-        "gradient does not show the jump, so NUTS takes tiny steps or sticks. "
+        "gradient does not show the jump, so NUTS takes tiny steps or stops moving. "
     )
     op, fix = get_core_op(step.owner), ""
     if isinstance(op, COMPARISON_OPS):
@@ -209,7 +223,7 @@ def _report_jump(
     column = int(np.argmax(abs(end - start)))
     series = {"": (path[:, column], space.compute_log_density(path))}
     evidence = Evidence("points", series, space.get_label(column), "log density")
-    symptoms = ((*POSTERIOR_CODES, "prior_unchanged"), names)
+    symptoms = ((*POSTERIOR_CODES, "prior_unchanged", "disconnected_parameter"), names)
     return create_finding(
         "discontinuous_density", names, text, evidence, fix=fix, symptoms=symptoms
     )

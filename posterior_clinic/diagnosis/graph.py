@@ -23,7 +23,7 @@ from pytensor.xtensor.type import XTensorType, as_xtensor
 
 from posterior_clinic.arrays import Indices
 from posterior_clinic.diagnosis.evaluation import BatchFunction
-from posterior_clinic.diagnosis.trace import Trace
+from posterior_clinic.diagnosis.trace import Trace, find_sources, get_core_op
 from posterior_clinic.ranges import format_ranges
 
 # A vector with more elements may be a set of latent states, whose posterior need not contract.
@@ -72,8 +72,7 @@ class ModelGraph:
         for node in toposort([*outputs, *self.model.deterministics]):
             operands = [sources.get(variable, empty) for variable in node.inputs]
             names = empty if isinstance(node.op, Shape | Shape_i) else empty.union(*operands)
-            core_op = getattr(node.op, "scalar_op", getattr(node.op, "core_op", node.op))
-            if isinstance(core_op, ps.Mul | ps.TrueDiv | Dot):
+            if isinstance(get_core_op(node), ps.Mul | ps.TrueDiv | Dot):
                 for operand in operands:
                     if len(operand) == 1:
                         self._all_multipliers[min(operand)] |= names - operand
@@ -172,8 +171,9 @@ class ModelGraph:
     def get_class_name(self, name: str) -> str:
         """A variable's distribution as a line of PyMC names it, such as "pm.Normal"."""
         family = self.get_family(name).replace("_", "")
-        # The ordered regressions are categorical variables, so that family has no one class.
-        matches = [n for n in pm.distributions.__all__ if n.lower() == family != "categorical"]
+        # The ordered regressions are categorical variables, so observed ones have no one class.
+        is_ambiguous = family == "categorical" and name in self.observed
+        matches = [n for n in pm.distributions.__all__ if n.lower() == family and not is_ambiguous]
         return f"pm.{matches[0] if matches else '…'}"
 
     def get_parameters(self, name: str) -> list[Any]:
@@ -187,13 +187,19 @@ class ModelGraph:
             self._parameters[name] = [v for v in inputs if isinstance(v.type, pt.TensorType)]
         return self._parameters[name]
 
-    def format_variable(self, name: str, distribution: str, arguments: str) -> str:
+    def format_variable(
+        self, name: str, distribution: str, arguments: str, suffix: str = ""
+    ) -> str:
         """A line of PyMC that defines a free variable anew, with its present dims or shape."""
         if dims := self.model.named_vars_to_dims.get(name):
             arguments += f", dims={dims[0] if len(dims) == 1 else tuple(dims)!r}"
         elif shape := np.shape(self.initial_point[name]):
             arguments += f", shape={shape[0] if len(shape) == 1 else shape}"
-        return f"pm.{distribution}({name!r}, {arguments})"
+        return f"pm.{distribution}({name + suffix!r}, {arguments})"
+
+    def format_call(self, name: str, arguments: str) -> str:
+        """A line of PyMC that adds or replaces some keyword arguments of a variable."""
+        return f"{self.get_class_name(name)}({self.get_public_name(name)!r}, …, {arguments})"
 
     def is_standard(self, name: str) -> bool:
         """Whether every parameter of a variable's distribution is 0 or 1."""
@@ -211,6 +217,14 @@ class ModelGraph:
         """Replace each random variable but `keep` by its placeholder or its data."""
         values = {rv: value for rv, value in self._values.items() if rv is not keep}
         return replace_rvs_by_values(list(outputs), rvs_to_values=values)
+
+    def find_inputs(self, variable: Any) -> list[str]:
+        """The free variables that an expression in the placeholders depends on."""
+        return sorted(find_sources([variable], self.inputs.values()).get(variable, ()))
+
+    def build_function(self, outputs: Sequence[Any]) -> BatchFunction:
+        """Expressions in the placeholders, as a function of the free variables."""
+        return BatchFunction(list(self.inputs.values()), outputs)
 
     def get_distribution(self, name: str) -> Any:
         """A random variable as a plain tensor, whose parameters depend on the placeholders."""
@@ -230,8 +244,7 @@ class ModelGraph:
     @cached_property
     def density(self) -> BatchFunction:
         """The total of each of `log_density_terms`."""
-        terms = [term.sum() for term in self.log_density_terms.values()]
-        return BatchFunction(list(self.inputs.values()), terms)
+        return self.build_function([term.sum() for term in self.log_density_terms.values()])
 
     @cached_property
     def initial_point(self) -> dict[str, np.ndarray]:

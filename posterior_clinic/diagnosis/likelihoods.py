@@ -10,7 +10,6 @@ import pytensor.tensor as pt
 from scipy import optimize, special, stats
 
 from posterior_clinic.arrays import Floats
-from posterior_clinic.diagnosis.evaluation import BatchFunction
 from posterior_clinic.diagnosis.findings import (
     MISFIT_CODES,
     Evidence,
@@ -29,14 +28,16 @@ SYMMETRIC_FAMILIES = ("normal", "studentt", "laplace", "cauchy", "logistic")
 COUNT_FAMILIES = ("poisson", "negative_binomial", "binomial")
 MIN_ROW_COUNT = 15
 MAX_FITTED_ROWS = 2000
-# The rise in log likelihood, for the whole data and for each row, that a rival needs.
+# The rise in log likelihood, for the whole data and for each row, that an alternative needs.
 MIN_GAIN = 6
 MIN_GAIN_PER_ROW = 0.02
 MIN_SKEWNESS = 0.8
 MIN_TIED_COUNT = 4
-# The number of values that the model expects beyond the data's edge, at which none is a surprise.
+# Data are truncated if the model expects this many values beyond their minimum or maximum.
 MIN_MISSING_COUNT = 8
 MAX_P_VALUE = 0.001
+# A negative binomial whose log alpha exceeds this is practically a Poisson.
+MIN_POISSON_LOG_ALPHA = 2.5
 
 
 def check_outcome_types(graph: ModelGraph) -> Results:
@@ -118,7 +119,7 @@ def _compute_cdf(posterior: Posterior, name: str, value: float) -> Floats:
     graph, shape = posterior.graph, posterior.graph.get_data(name).shape
     dist = graph.get_distribution(name)
     output = pt.exp(pm.logcdf(dist, np.full(shape, value, dist.dtype), warn_rvs=False))
-    function = BatchFunction(list(graph.inputs.values()), [output])
+    function = graph.build_function([output])
     return evaluate_rows(
         posterior, function, posterior.draws[posterior.select_draws(9)], shape
     ).mean(axis=0)
@@ -171,21 +172,19 @@ def _check_counts(posterior: Posterior, name: str, y: Floats) -> Finding | None:
         return np.logaddexp(special.log_expit(theta[3]) + plain, zeros)
 
     start = [np.log(y.mean() / rates.mean()), 1, 0]
-    plain = _maximize(lambda theta: compute_log_likelihood(theta, False), start)[0]
-    inflated, theta = _maximize(lambda theta: compute_log_likelihood(theta, True), [*start, 1])
+    plain = _maximize_likelihood(lambda theta: compute_log_likelihood(theta, False), start)[0]
+    inflated, theta = _maximize_likelihood(
+        lambda theta: compute_log_likelihood(theta, True), [*start, 1]
+    )
     if inflated - plain < MIN_GAIN / 2:
         return None
     text = (
         f"has excess zeros: {count:,}, where the model expects {expected:.0f}, and overdispersion "
         "does not explain them. Give the zeros their own probability."
     )
-    family = (
-        "Binomial"
-        if graph.get_family(name) == "binomial"
-        else "Poisson"
-        if theta[2] > 2.5
-        else "NegativeBinomial"
-    )
+    family = "Poisson" if theta[2] > MIN_POISSON_LOG_ALPHA else "NegativeBinomial"
+    if graph.get_family(name) == "binomial":
+        family = "Binomial"
     return _report_mismatch(
         graph, name, text, f"ZeroInflated{family}", "psi=pm.Beta('psi', 1, 1), …", "counts"
     )
@@ -207,7 +206,7 @@ def _compare_shapes(
         else residuals.sds[0, rows] / residuals.sds[0].mean()
     )
 
-    def fit(
+    def fit_regression(
         values: Floats, log_density: Callable[[Floats, Any, Any], Any], *extra: float
     ) -> tuple[float, Floats]:
         """`log_density` takes standardised errors, their scales and the extra parameters."""
@@ -219,7 +218,7 @@ def _compare_shapes(
             z = (errors - unit * basis @ theta[: degree + 1]) / scales
             return log_density(z, scales, theta[degree + 2 :]) - np.log(scales)
 
-        return _maximize(compute_log_likelihood, [0] * (degree + 2) + list(extra))
+        return _maximize_likelihood(compute_log_likelihood, [0] * (degree + 2) + list(extra))
 
     def compute_normal(z: Floats, *_: Any) -> Floats:
         return -(z**2 + np.log(2 * np.pi)) / 2
@@ -234,11 +233,13 @@ def _compare_shapes(
             mass = special.ndtr(z + (upper - y) / scales) - special.ndtr(z + (lower - y) / scales)
             return compute_normal(z) - np.log(mass.clip(1e-8))
 
-        return fit(y, compute_truncated)[0]
+        return fit_regression(y, compute_truncated)[0]
 
     baseline = max(
-        fit(y, compute_normal)[0],
-        fit(y, lambda z, _, theta: stats.t.logpdf(z, 1 + np.exp(min(theta[0], 6))), 1)[0],
+        fit_regression(y, compute_normal)[0],
+        fit_regression(y, lambda z, _, theta: stats.t.logpdf(z, 1 + np.exp(min(theta[0], 6))), 1)[
+            0
+        ],
     )
     # An edge that is set to the most extreme value gains about 1 by chance, so each costs 2.
     gains = {"lower": -np.inf}
@@ -247,22 +248,24 @@ def _compare_shapes(
             "lower": fit_truncated(low, np.inf) - 2,
             "upper": fit_truncated(-np.inf, high) - 2,
             "lower upper": fit_truncated(low, high) - 4,
-            "clusters": fit(y, compute_clusters, 1, 0)[0] - 2,
+            "clusters": fit_regression(y, compute_clusters, 1, 0)[0] - 2,
         }
     if low >= 0 and stats.skew(y) > MIN_SKEWNESS:
         positive = np.maximum(y, y[y > 0].min() / 2)
         logs = np.log(positive)
-        gains["LogNormal"] = fit(logs, compute_normal)[0] - logs.sum()
-        gains["Gamma"] = fit(logs, _compute_log_gamma)[0] - logs.sum()
+        gains["LogNormal"] = fit_regression(logs, compute_normal)[0] - logs.sum()
+        gains["Gamma"] = fit_regression(logs, _compute_log_gamma)[0] - logs.sum()
     if low > 0 and high < 1:
-        gains["Beta"] = fit(special.logit(y), compute_normal)[0] - np.log(y * (1 - y)).sum()
+        gains["Beta"] = (
+            fit_regression(special.logit(y), compute_normal)[0] - np.log(y * (1 - y)).sum()
+        )
     best = max(gains, key=gains.__getitem__)
     # A normal that is truncated in its tail imitates a skewed distribution, which is more common.
-    skewed = max(("LogNormal", "Gamma"), key=lambda rival: gains.get(rival, -np.inf))
+    skewed = max(("LogNormal", "Gamma"), key=lambda family: gains.get(family, -np.inf))
     is_ambiguous = skewed in gains and abs(gains["lower"] - gains[skewed]) < MIN_GAIN
     gain = gains[best] - baseline
     best = skewed if best == "lower" and is_ambiguous else best
-    logger.debug("The rival likelihoods of %s reach %s, against %s.", name, gains, baseline)
+    logger.debug("The alternative likelihoods of %s reach %s, against %s.", name, gains, baseline)
     if gain < max(MIN_GAIN, MIN_GAIN_PER_ROW * y.size):
         return None
     better = f"raises the log likelihood by {gain:.0f} over a normal or a Student-t."
@@ -294,7 +297,7 @@ def _compute_log_gamma(z: Floats, scales: Floats, _: Any) -> Floats:
     return shapes * logs - np.exp(logs) - special.gammaln(shapes) + np.log(scales)
 
 
-def _maximize(
+def _maximize_likelihood(
     compute_terms: Callable[[Floats], Floats], start: list[float]
 ) -> tuple[float, Floats]:
     def compute_loss(theta: Floats) -> float:
@@ -309,8 +312,7 @@ def _report_truncation(graph: ModelGraph, name: str, edges: dict[str, float]) ->
     text = (
         f"has no value {' or '.join(f'{words[side]} {edge:.4g}' for side, edge in edges.items())}, "
         "though many lie just inside that edge and the model expects more beyond it. If such "
-        "values "
-        "could not be recorded, the data are truncated: give the true limit."
+        "values could not be recorded, the data are truncated: give the true limit."
     )
     bounds = ", ".join(f"{side}={edge:.12g}" for side, edge in edges.items())
     return _report_mismatch(

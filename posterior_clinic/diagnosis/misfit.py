@@ -21,7 +21,7 @@ from posterior_clinic.diagnosis.findings import (
 )
 from posterior_clinic.diagnosis.graph import ModelGraph
 from posterior_clinic.diagnosis.likelihoods import find_mismatch
-from posterior_clinic.diagnosis.patterns import find_patterns
+from posterior_clinic.diagnosis.patterns import find_bias, find_patterns
 from posterior_clinic.diagnosis.posterior import Posterior
 from posterior_clinic.diagnosis.predictors import LOCATION_SCALE_INDICES, find_covariates
 from posterior_clinic.diagnosis.residual_tests import (
@@ -30,7 +30,6 @@ from posterior_clinic.diagnosis.residual_tests import (
 )
 from posterior_clinic.diagnosis.residuals import Residuals, compute_residuals
 from posterior_clinic.diagnosis.space import ParameterSpace
-from posterior_clinic.diagnosis.trace import find_sources
 
 # For each code, shared between the observed variables and between the tests of a pattern.
 FALSE_POSITIVE_RATE = 0.005
@@ -40,8 +39,6 @@ MIN_ROW_COUNT = 10
 # An outlier is also at least this many of the model's own sds from the fit to the other rows.
 MIN_OUTLIER_SCORE = 2
 MAX_REFITTED_DIRECTIONS = 12
-# The fraction of the variance from which a pattern is reported beside a wrong likelihood.
-MIN_CAUSAL_FRACTION = 0.2
 # The ratio of two consecutive distances from the median that marks the larger as extreme.
 MIN_EXTREME_RATIO = 1e4
 LIGHT_TAILED_FAMILIES = ("normal", "laplace", "logistic", "exponential", "gamma", "poisson")
@@ -119,6 +116,10 @@ def _check_variable(
         yield find_mismatch(posterior, name, residuals, has_trend=False) or dispersion
         return
 
+    if bias := find_bias(label, residuals, rate):
+        yield bias
+        return
+
     # Data that were sorted by value, or listed by component, say nothing about their order.
     steps = np.diff(graph.get_data(name).ravel().astype(float))
     is_mixture = isinstance(graph.observed[name].owner.op, MixtureRV)
@@ -137,13 +138,13 @@ def _check_variable(
         covariate._replace(values=covariate.values[residuals.indices])
         for covariate in find_covariates(posterior, name, table)
     ]
-    options = has_row_order, rate, posterior.rng
+    trend, spread, is_trend_causal = find_patterns(
+        label, scores, predictions, covariates, has_row_order, rate
+    )
     # A wrong likelihood leaves weak patterns, but a strong one may be the cause of its shape.
-    cause, _ = find_patterns(label, scores, predictions, covariates, *options, MIN_CAUSAL_FRACTION)
-    if mismatch := find_mismatch(posterior, name, residuals, has_trend=cause is not None):
-        yield from filter(None, [mismatch, cause])
+    if mismatch := find_mismatch(posterior, name, residuals, has_trend=is_trend_causal):
+        yield from filter(None, [mismatch, trend if is_trend_causal else None])
         return
-    trend, spread = find_patterns(label, scores, predictions, covariates, *options)
     is_outlier, errors = _find_outliers(posterior, residuals, rate)
     if not is_outlier.any():
         yield from filter(None, [trend, dispersion, None if trend else spread])
@@ -153,8 +154,8 @@ def _check_variable(
     rest = errors[None, ~is_outlier]
     rest_covariates = [c._replace(values=c.values[~is_outlier]) for c in covariates]
     rest_predictions = predictions.mean(axis=0)[None, ~is_outlier]
-    rest_trend, rest_spread = find_patterns(
-        label, rest, rest_predictions, rest_covariates, *options
+    rest_trend, rest_spread, _ = find_patterns(
+        label, rest, rest_predictions, rest_covariates, has_row_order, rate
     )
     is_overdispersed = np.mean(rest**2) > 1 and compute_dispersion_p_value(rest) < rate
     outliers = _report_outliers(graph, name, residuals.indices, is_outlier, errors)
@@ -201,7 +202,7 @@ def _find_dispersion(
         advice, topic = "Check that no variance or precision is passed as an sd.", "fixed_noise"
         indices = LOCATION_SCALE_INDICES.get(family)
         scale = indices and graph.get_parameters(name)[indices[1]]
-        if indices and scale not in find_sources([scale], graph.inputs.values()):
+        if indices and not graph.find_inputs(scale):
             advice = f"Its noise is fixed: infer it. {advice}"
             fix = "sigma = pm.HalfNormal('sigma', …)"
         else:

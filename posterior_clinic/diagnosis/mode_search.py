@@ -11,25 +11,27 @@ from posterior_clinic.diagnosis.findings import (
     create_finding,
     format_names,
 )
-from posterior_clinic.diagnosis.optimization import UnconstrainedSpace, find_local_maxima
 from posterior_clinic.diagnosis.posterior import Posterior
 from posterior_clinic.diagnosis.sampler import SamplerStatus
+from posterior_clinic.diagnosis.unconstrained import UnconstrainedSpace
+from posterior_clinic.sampling.newton import find_modes
 
 # The smallest mode that counts, as a fraction of the draws or of the sampled mode's mass.
 MIN_MODE_WEIGHT = 0.03
 # An unvisited mode is this many sds outside the draws, behind a drop of this much log density.
 MIN_DISTANCE = 2
 MIN_BARRIER = 4
-# This many modes of negligible mass explain a failure of the sampler.
-MIN_MINOR_MODE_COUNT = 2
 MAX_OPTIMIZED_COLUMNS = 16
 # The numbers of starts and of scanned points fall as the data and the parameters grow.
 START_COUNT_RANGE = (4, 24)
 SCAN_COUNT_RANGE = (50, 1000)
 START_BUDGET = 600_000
 SCAN_BUDGET = 10_000_000
-# The optimiser stops after evaluating this many array elements.
-OPTIMIZATION_BUDGET = 8_000_000
+FALLBACK_SD_FACTOR = 30
+# The optimiser's first scale, in prior sds, for a chain that never moved.
+MIN_INITIAL_SD = 1e-6
+# Finite differences need a finite log density outside the support.
+MIN_LOG_DENSITY = -1e30
 ADVICE = (
     "If the modes are the same fit relabelled or mirrored, keep one with an ordered or positive "
     "prior. Otherwise start chains in each, and compare their mass with `pm.sample_smc`."
@@ -46,28 +48,30 @@ def search_modes(
     groups = posterior.chains if status.has_failed else posterior.draws[None]
     samples = groups[:, :: 1 + groups.shape[1] // 16]
     log_densities = posterior.compute_log_density(samples)
-    bests = samples[np.arange(len(groups)), log_densities.argmax(axis=1)]
-    starts = np.vstack([bests, _choose_starts(posterior, bests[log_densities.max(1).argmax()])])
-    chains = space.unconstrain_points(posterior.draws).reshape(*posterior.chains.shape[:2], -1)
-    sds = np.nan_to_num(np.median(chains.std(axis=1), axis=0), nan=1, posinf=1)
-    # The sd of a chain that never moves is rounding error.
-    sds[sds <= 1e-12 * abs(chains[0, 0])] = 1
-    ends, log_masses = find_local_maxima(
-        space.compute_log_density,
-        space.unconstrain_points(starts),
-        sds,
-        max_point_count=OPTIMIZATION_BUDGET // posterior.density.element_count,
+    best_points = samples[np.arange(len(groups)), log_densities.argmax(axis=1)]
+    starts = np.vstack(
+        [best_points, _choose_starts(posterior, best_points[log_densities.max(1).argmax()])]
     )
-    points, heights = space.constrain_points(ends)[0], space.compute_log_density(ends)
-    for index, group in enumerate(groups):
+    starts = space.unconstrain_points(starts)
+    starts = starts[np.isfinite(space.compute_log_density(starts))]
+    # Most starts are prior draws, and `find_modes` takes steps of up to one sd of the prior.
+    units = starts.std(axis=0)
+    unconstrained = space.unconstrain_points(samples.reshape(-1, samples.shape[-1]))
+    sds = np.median(unconstrained.reshape(*samples.shape[:2], -1).std(axis=1), axis=0)
+    root = np.diag(np.nan_to_num(sds / units).clip(MIN_INITIAL_SD, 1))
+    modes = find_modes(
+        lambda points: space.compute_log_density(units * points).clip(MIN_LOG_DENSITY),
+        [(start / units, root) for start in starts],
+        min_weight=0,
+    )
+    points = space.constrain_points(units * [mode.point for mode in modes])[0]
+    log_masses = np.array([mode.log_weight for mode in modes])
+    for group, best in zip(groups, space.unconstrain_points(best_points) / units, strict=True):
+        index = np.argmin([mode.compute_squared_distance(best) for mode in modes])
         log_ratios = log_masses - log_masses[index]
-        if not np.isfinite(log_masses[index]):
-            # Draws with no maximum have no Laplace mass, so only a far higher point counts.
-            gains = heights - heights[index]
-            log_ratios = np.where(np.isfinite(log_masses) & (gains > MIN_BARRIER), gains, -np.inf)
         if finding := find_unvisited_mode(posterior, group, points[index], points, log_ratios):
             return finding
-    return _find_minor_modes(posterior, status, points, log_masses) if status.has_failed else None
+    return None
 
 
 def find_unvisited_mode(
@@ -89,7 +93,7 @@ def find_unvisited_mode(
         if reference.size <= MAX_OPTIMIZED_COLUMNS:
             steps = np.where(np.eye(reference.size, dtype=bool), reference, points[index])
             is_different |= values[-1] - posterior.compute_log_density(steps) > 2 * MIN_BARRIER
-        distances = abs(points[index] - reference) / posterior.extent[2]
+        distances = abs(points[index] - reference) / posterior.draws.std(axis=0)
         columns = [c for c in np.argsort(-distances) if is_different[c]]
         labels, ratio = [posterior.get_label(c) for c in columns], log_ratios[index]
         mass = (
@@ -127,7 +131,7 @@ def format_constraint(posterior: Posterior, column: int, first: Floats, second: 
             else "…"
         )
         ordered = f"transform=pm.distributions.transforms.ordered, initval=[{values}]"
-        return f"{posterior.graph.get_class_name(name)}({name!r}, …, {ordered})"
+        return posterior.graph.format_call(name, ordered)
     return (
         posterior.graph.format_variable(name, "HalfNormal", "…")
         if np.allclose(a, -b, rtol=0.3)
@@ -135,43 +139,14 @@ def format_constraint(posterior: Posterior, column: int, first: Floats, second: 
     )
 
 
-def _find_minor_modes(
-    posterior: Posterior, status: SamplerStatus, points: Floats, log_masses: Floats
-) -> Finding | None:
-    """Explain a failed sampler by maxima of negligible mass, which trap chains during warm-up."""
-    modes: list[Floats] = []
-    for index in np.argsort(-log_masses)[: np.isfinite(log_masses).sum()]:
-        if all(_trace_barrier(posterior, mode, points[index]) for mode in modes):
-            modes.append(points[index])
-    if len(modes) <= MIN_MINOR_MODE_COUNT:
-        return None
-    # The modes have a range of values in these columns, not merely one other value.
-    spreads = np.std(modes[1:], axis=0) / posterior.extent[2]
-    columns = np.argsort(-spreads)[: max(1, np.count_nonzero(spreads > MIN_DISTANCE))]
-    label, values = posterior.get_label(columns[0]), np.array(modes)[:, columns[0]]
-    text = (
-        f"The log density has at least {len(modes)} separate maxima, with {label} from "
-        f"{values.min():.3g} to {values.max():.3g}. Most of the mass is at {values[0]:.3g}, but a "
-        f"chain that spends its warm-up in another is badly tuned: {status.summary}. Start the "
-        f"chains at {label} = {values[0]:.3g} with little jitter, or narrow its prior."
-    )
-    heights = posterior.compute_log_density(np.array(modes))
-    series = {"local maxima": (values, heights - heights[0])}
-    evidence = Evidence("points", series, label, "change in log density")
-    fix = (
-        ""
-        if posterior.shapes[posterior.names[columns[0]]]
-        else f"pm.sample(initvals={{{label!r}: {values[0]:.4g}}})"
-    )
-    return create_finding("multimodal", posterior.names[columns], text, evidence, fix=fix)
-
-
 def _choose_starts(posterior: Posterior, best: Floats) -> Floats:
     """The other peaks of a scan of each parameter over its prior, and prior draws."""
     cost = posterior.density.element_count * (best.size + 2) ** 2
     count = int(np.clip(START_BUDGET // cost, *START_COUNT_RANGE))
     scan_count = int(np.clip(SCAN_BUDGET // cost, *SCAN_COUNT_RANGE))
-    prior = best + 30 * posterior.extent[2] * posterior.rng.normal(size=(scan_count, best.size))
+    # A parameter whose prior cannot be drawn from starts within some of its posterior sds.
+    sds = FALLBACK_SD_FACTOR * posterior.draws.std(axis=0)
+    prior = posterior.rng.normal(best, sds, (scan_count, best.size))
     grid = np.sort(prior, axis=0)
     for name, columns in posterior.columns.items():
         if (draws := posterior.draw_prior(name)) is not None:

@@ -7,7 +7,6 @@ import numpy as np
 
 from posterior_clinic.arrays import Floats
 from posterior_clinic.diagnosis.findings import (
-    Evidence,
     Finding,
     Results,
     Skip,
@@ -21,18 +20,15 @@ from posterior_clinic.diagnosis.mode_search import (
     format_constraint,
     search_modes,
 )
-from posterior_clinic.diagnosis.optimization import UnconstrainedSpace
 from posterior_clinic.diagnosis.posterior import Posterior
 from posterior_clinic.diagnosis.sampler import SamplerStatus
+from posterior_clinic.diagnosis.unconstrained import UnconstrainedSpace
 
 # The density between two modes is under this fraction of the lower one's.
 MAX_VALLEY_RATIO = 0.1
 # A chain that drifts or sticks also leaves gaps, but it does not mix on each side of them.
 MIXING_LAG = 10
 MAX_AUTOCORRELATION = 0.5
-# Groups are one mode if the log density between them dips by less than this.
-MAX_PLATEAU_DEPTH = 0.1
-SEGMENT_POINT_COUNT = 9
 MAX_TESTED_COLUMNS = 1000
 MAX_MIRRORED_VARIABLES = 8
 
@@ -84,35 +80,19 @@ def _find_sampled_modes(posterior: Posterior, status: SamplerStatus) -> Finding 
     is_low = chains < splits[column]
     groups = posterior.draws[is_low.ravel()], posterior.draws[~is_low.ravel()]
     medians = np.array([np.median(group, axis=0) for group in groups])
-    if _is_plateau(posterior, *medians):
-        return None
     text = (
         f"The draws of {label} fall into separate groups: {is_low.mean():.0%} near "
         f"{np.median(chains[is_low]):.3g} and {1 - is_low.mean():.0%} near "
         f"{np.median(chains[~is_low]):.3g}. Chains seldom cross between modes, so these fractions "
         f"are not their probabilities. {ADVICE}"
     )
-    series = {f"chain {index}": (np.arange(c.size), c) for index, c in enumerate(chains)}
     # The groups may differ in other parameters, whose own histograms show no valley.
     distances = abs(medians[0] - medians[1])
     narrow, wide = np.sort([group.std(axis=0) for group in groups], axis=0)
     is_different = is_tested & ((distances > 3 * narrow) | (wide > 3 * narrow))
     names = posterior.names[[column, *splits, *np.flatnonzero(is_different)]]
-    return create_finding(
-        "multimodal",
-        names,
-        text,
-        Evidence("lines", series, "draw", label),
-        fix=format_constraint(posterior, column, *medians),
-    )
-
-
-def _is_plateau(posterior: Posterior, start: Floats, end: Floats) -> bool:
-    """Whether the density has no valley between two points, as under an improper posterior."""
-    if not posterior.is_continuous.all():
-        return False
-    log_densities = posterior.compute_log_density(np.linspace(start, end, SEGMENT_POINT_COUNT))
-    return bool(log_densities.min() > log_densities[[0, -1]].min() - MAX_PLATEAU_DEPTH)
+    fix = format_constraint(posterior, column, *medians)
+    return create_finding("multimodal", names, text, posterior.build_trace_plot(column), fix=fix)
 
 
 def _score_split(posterior: Posterior, column: int, threshold: float) -> float:

@@ -1,12 +1,12 @@
 """A model's draws as one matrix, and the role of each column."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 import xarray as xr
 
 from posterior_clinic.arrays import Floats, Indices, Mask
+from posterior_clinic.diagnosis.findings import Evidence
 from posterior_clinic.diagnosis.graph import ModelGraph
 from posterior_clinic.diagnosis.space import ParameterSpace
 
@@ -61,10 +61,10 @@ class Posterior(ParameterSpace):
         """The indices of at most `count` draws, evenly spaced through the chains."""
         return np.unique(np.linspace(0, len(self.draws) - 1, count).astype(int))
 
-    @cached_property
-    def extent(self) -> tuple[Floats, Floats, Floats]:
-        """The minimum, maximum and sd of each column."""
-        return self.draws.min(axis=0), self.draws.max(axis=0), self.draws.std(axis=0)
+    def build_trace_plot(self, column: int) -> Evidence:
+        chains = enumerate(self.chains[..., column])
+        series = {f"chain {index}": (np.arange(chain.size), chain) for index, chain in chains}
+        return Evidence("lines", series, "draw", self.get_label(column))
 
 
 def read_draws(graph: ModelGraph, idata: xr.DataTree, name: str) -> np.ndarray:

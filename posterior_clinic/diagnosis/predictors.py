@@ -79,8 +79,8 @@ def find_covariates(
             continue
         if covariate.is_omitted and _is_same(covariate, outcome, is_monotonic=True):
             continue
-        if twin := next((column for column in columns if _is_same(covariate, column)), None):
-            covariate = covariate._replace(label=twin.label, code=twin.code)
+        if duplicate := next((column for column in columns if _is_same(covariate, column)), None):
+            covariate = covariate._replace(label=duplicate.label, code=duplicate.code)
         distinct.append(covariate)
     return distinct
 
@@ -96,8 +96,8 @@ def _read_graph(space: ParameterSpace, name: str, is_observed: Mask) -> Iterator
             is_index or isinstance(node.op, Elemwise) or isinstance(op, Dot)
         ):
             continue
-        partner = describe_expression(next(v for v in node.inputs if v in sources), depth=2)
-        partner = partner.removesuffix("[…]")
+        parameter_label = describe_expression(next(v for v in node.inputs if v in sources), depth=2)
+        parameter_label = parameter_label.removesuffix("[…]")
         for variable in (v for v in node.inputs if v not in sources and hasattr(v, "ndim")):
             values, own_name = np.asarray(trace.evaluate(variable)), strip_views(variable).name
             if values.size < 2 or not np.isfinite(values).all():
@@ -106,17 +106,21 @@ def _read_graph(space: ParameterSpace, name: str, is_observed: Mask) -> Iterator
                 matrix = values if values.shape[0] == shape[0] else values.T
                 if matrix.ndim != 2 or matrix.shape[:1] != shape or matrix.shape[1] >= shape[0]:
                     continue
-                dims = graph.model.named_vars_to_dims.get(own_name or partner, [None])
+                dims = graph.model.named_vars_to_dims.get(own_name or parameter_label, [None])
                 labels = graph.model.coords.get(dims[-1]) or ()
                 for index, column in enumerate(matrix.T[:MAX_COVARIATE_COUNT]):
                     title = labels[index] if len(labels) == matrix.shape[1] else index
-                    label = f"column {title} of {own_name or f'the predictors of {partner}'}"
+                    label = (
+                        f"column {title} of {own_name or f'the predictors of {parameter_label}'}"
+                    )
                     code = f"{own_name or 'X'}[:, {index}]"
                     yield Covariate(label, code, column[is_observed].astype(float))
             elif values.ndim == len(shape) and all(
                 n in (1, m) for n, m in zip(values.shape, shape, strict=True)
             ):
-                label = own_name or f"the {'index' if is_index else 'predictor'} of {partner}"
+                label = (
+                    own_name or f"the {'index' if is_index else 'predictor'} of {parameter_label}"
+                )
                 rows = np.broadcast_to(values, shape)[is_observed].astype(float)
                 yield Covariate(label, own_name or ("index" if is_index else "x"), rows, is_index)
     dims = graph.model.named_vars_to_dims.get(graph.get_public_name(name), [None] * len(shape))
@@ -155,17 +159,15 @@ def _is_same(first: Covariate, second: Covariate, is_monotonic: bool = False) ->
 def build_design(space: ParameterSpace, name: str) -> Design | None:
     """None if the likelihood has no linear predictor, or that is too costly to differentiate."""
     graph, shape = space.graph, space.graph.get_data(name).shape
-    predictor = _find_linear_predictor(space, name)
-    sources = find_sources([] if predictor is None else [predictor], graph.inputs.values())
+    if (predictor := _find_linear_predictor(space, name)) is None:
+        return None
     limit = min(MAX_DESIGN_COLUMNS, MAX_DESIGN_ELEMENTS // max(1, np.prod(shape)))
     limit = 20 if graph.density.is_expensive else limit
-    names = sorted(sources.get(predictor, ()), key=lambda n: (space.columns[n].size, n))
+    names = sorted(graph.find_inputs(predictor), key=lambda n: space.columns[n].size)
     is_within_limit = np.cumsum([space.columns[n].size for n in names]) <= limit
     selected = [n for n, is_kept in zip(names, is_within_limit, strict=True) if is_kept]
     columns = np.flatnonzero(space.select_columns(selected) & space.is_continuous)
-    if predictor is None:
-        return None
-    function = BatchFunction(list(graph.inputs.values()), [predictor])
+    function = graph.build_function([predictor])
     matrices = []
     for point in space.draws[[-1, 1]]:
         steps = DIFFERENCE_STEP * np.where(point[columns] == 0, 1, abs(point[columns]))

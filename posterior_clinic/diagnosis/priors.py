@@ -21,13 +21,13 @@ from posterior_clinic.diagnosis.posterior import Posterior, estimate_gain
 
 # The chance of a conflict anywhere in a model whose parameters were drawn from their priors.
 FALSE_POSITIVE_RATE = 0.002
-# A prior that moves the posterior by fewer of its sds does no harm.
+# A prior that moves the posterior by fewer of its sds has a negligible effect.
 MIN_PRIOR_SHIFT = 0.1
-# The Kullback–Leibler divergence from the prior, in nats, below which nothing was learned. Data
-# seldom say much about a hyperparameter or a shape, so the limit for those is lower.
+# The Kullback–Leibler divergence from the prior, in nats, below which it is unchanged. Data
+# seldom constrain a hyperparameter or a shape, so the limit for those is lower.
 MIN_DIVERGENCE = 0.04
 MIN_HYPERPARAMETER_DIVERGENCE = 0.005
-# Data that remove a quarter of the prior's variance are weak, but they taught something.
+# Data that remove a quarter of the prior's variance are weak, but informative.
 MIN_UNCHANGED_SD = 0.87
 # A prior dominates if the posterior keeps this fraction of its sd.
 MIN_DOMINANT_SD = 0.8
@@ -125,7 +125,7 @@ def check_priors(posterior: Posterior) -> Results:
         )
     if unchanged:
         text = (
-            "The data taught the model almost nothing about it. Plot prior predictive draws beside "
+            "The data carry almost no information about it. Plot prior predictive draws beside "
             "the data: the assumed noise may hide its effect, a predictor may be zero or in the "
             "wrong units, or an index may never select it."
         )

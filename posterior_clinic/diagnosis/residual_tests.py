@@ -1,14 +1,17 @@
 """Tests of residuals that should be independent standard normals.
 
-Those that take residuals of shape (draws, rows) return the median of the draws' p-values.
+Those that take residuals of shape (draws, rows) return the median of the draws' p-values. The
+statistics of trends, change points and added terms are the fits', from `checks.patterns`.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, special, stats
 
 from posterior_clinic.arrays import Floats, Mask
+from posterior_clinic.checks.patterns import Pattern, measure_change_point, measure_terms
 from posterior_clinic.checks.series import compute_p_value
 
 # The outlier search starts from the fit to this fraction of the rows.
@@ -44,60 +47,50 @@ def compute_spread_scores(values: Floats) -> Floats:
     return compute_normal_scores(abs(values - np.median(values, axis=1, keepdims=True)))
 
 
-def measure_smoothness(scores: Floats, term_count: int) -> Test:
-    """Regress normal scores, in their given order, on the slowest cosines."""
-    explained = np.sum(fft.dct(scores, norm="ortho")[:, 1 : term_count + 1] ** 2, axis=1)
-    return _apply_f_test(explained, scores.shape[1], term_count)
+def summarize_patterns(patterns: Iterable[Pattern]) -> Test:
+    """The medians over the draws, each of whose residuals had unit length."""
+    return Test(*np.median([(p.p_value, p.explained @ p.explained) for p in patterns], axis=0))
 
 
 def measure_group_differences(scores: Floats, groups: Floats, x: Floats | None = None) -> Test:
-    """Regress normal scores on each group's mean, or on its slope against `x`."""
+    """Regress normal scores on each group's mean, or on its slope against `x`.
+
+    This is `measure_terms` without its dense matrix, which thousands of groups would make huge.
+    The explained fraction is net of what chance would explain.
+    """
     _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     weights = np.ones(codes.size) if x is None else x - (np.bincount(codes, x) / sizes)[codes]
     norms = np.bincount(codes, weights**2)
     is_used = norms > 1e-12 * (1 if x is None else x @ x)
     sums = np.array([np.bincount(codes, weights * row)[is_used] for row in scores])
-    explained = np.sum(sums**2 / norms[is_used], axis=1)
-    return _apply_f_test(explained, codes.size, int(is_used.sum()) - (x is None))
+    fraction = min(float(np.median(np.sum(sums**2 / norms[is_used], axis=1))), 1 - 1e-12)
+    term_count = int(is_used.sum()) - (x is None)
+    p_value = compute_p_value(-codes.size / 2 * np.log1p(-fraction), codes.size, 0, term_count)
+    return Test(p_value, fraction - term_count / codes.size)
 
 
 def measure_sequence(scores: Floats) -> dict[str, Test]:
     """Test normal scores for lag-1 autocorrelation, and for a cycle by Fisher's test."""
     count = scores.shape[1]
-    correlation = np.median(abs(np.vecdot(scores[:, 1:], scores[:, :-1]) + 1 / count))
+    lags = (measure_terms(row[1:], np.ones((count - 1, 1)), row[:-1, None]) for row in scores)
     powers = abs(fft.rfft(scores)[:, 1 : (count + 1) // 2]) ** 2
     size, peak = powers.shape[1], np.median(np.nan_to_num(powers.max(axis=1) / powers.sum(axis=1)))
-    return {
-        "autocorrelation": Test(2 * special.ndtr(-correlation * np.sqrt(count)), correlation**2),
-        "cycle": Test(size * (1 - peak) ** (size - 1), peak),
-    }
-
-
-def _apply_f_test(explained: Floats, row_count: int, term_count: int) -> Test:
-    """The fits' F test. The explained fraction is net of what chance would explain."""
-    fraction = min(float(np.median(explained)), 1 - 1e-12)
-    p_value = compute_p_value(-row_count / 2 * np.log1p(-fraction), row_count, 0, term_count)
-    return Test(p_value, fraction - term_count / row_count)
+    cycle = Test(size * (1 - peak) ** (size - 1), peak)
+    return {"autocorrelation": summarize_patterns(lags), "cycle": cycle}
 
 
 def classify_trend(x: Floats, residuals: Floats) -> tuple[str, float]:
-    """The shape with the lowest BIC, and the position of the best step."""
-    order, count = np.argsort(x, kind="stable"), x.size
-    x, y = x[order], residuals[order]
-    basis = np.linalg.qr(np.vander(stats.zscore(x), min(7, np.unique(x).size), increasing=True)).Q
-    errors = y @ y - np.cumsum((y @ basis) ** 2)
-    # The gain from each step, after a line is removed from both it and the residuals.
-    sums = np.cumsum(y - basis[:, :2] @ (y @ basis[:, :2]))[:-1]
-    norms = np.arange(1, count) - np.sum(np.cumsum(basis[:, :2], axis=0)[:-1] ** 2, axis=1)
-    gains = np.where(np.diff(x) > 0, sums**2 / norms.clip(1e-9), 0)
-    fits = {
-        "line": (errors[1], 1),
-        "curve": (errors[2], 2),
-        "step": (errors[1] - gains.max(), 4),
-        "wave": (errors[-1], errors.size - 1),
-    }
-    scores = {k: count * np.log(max(e, 1e-300)) + n * np.log(count) for k, (e, n) in fits.items()}
-    return min(scores, key=scores.__getitem__), x[gains.argmax() : gains.argmax() + 2].mean()
+    """The shape with the lowest BIC, and the value of `x` from which the best step applies."""
+    powers = np.vander(stats.zscore(x), 7, increasing=True)
+    position = measure_change_point(residuals, powers[:, :2], x).location
+    step = np.column_stack([powers[:, :2], x >= position])
+    # The search for a step's position costs about two more parameters.
+    shapes = {"line": (powers[:, :2], 1), "curve": (powers[:, :3], 2), "step": (step, 4)}
+    scores = {}
+    for shape, (terms, parameter_count) in (shapes | {"wave": (powers, 6)}).items():
+        errors = residuals - measure_terms(residuals, powers[:, :1], terms).explained
+        scores[shape] = x.size * np.log(errors.var()) + parameter_count * np.log(x.size)
+    return min(scores, key=scores.__getitem__), position
 
 
 def find_outliers(

@@ -17,7 +17,7 @@ from pytensor.tensor.random.op import RandomVariable
 from scipy import special
 
 from posterior_clinic.arrays import Floats, Indices
-from posterior_clinic.diagnosis.evaluation import BatchFunction, build_simulator, check_deadline
+from posterior_clinic.diagnosis.evaluation import build_simulator, check_deadline
 from posterior_clinic.diagnosis.posterior import Posterior
 
 DRAW_COUNT = 31
@@ -49,14 +49,16 @@ def compute_residuals(posterior: Posterior, name: str) -> Residuals:
     count = DRAW_COUNT // 4 if posterior.density.is_expensive else DRAW_COUNT
     points = posterior.split_points(posterior.draws[posterior.select_draws(count)])
 
-    def evaluate(*outputs: Any) -> list[Floats]:
+    def evaluate_rows(*outputs: Any) -> list[Floats]:
         arrays = [pt.broadcast_to(output, data.shape).ravel() for output in outputs]
-        return BatchFunction(list(graph.inputs.values()), arrays)(*points)
+        return graph.build_function(arrays)(*points)
 
     if isinstance(op, MvNormalRV) and data.shape:
         mean, covariance = op.dist_params(dist.owner)
         root = pt.linalg.cholesky(covariance)
-        (scores,) = evaluate(pt.linalg.solve_triangular(root, data - mean, lower=True, b_ndim=1))
+        (scores,) = evaluate_rows(
+            pt.linalg.solve_triangular(root, data - mean, lower=True, b_ndim=1)
+        )
         # Whitened series are put end to end, so that row order means the same for each.
         order = indices.ravel(order="F" if data.shape[0] > data.shape[-1] else "C")
         return Residuals(scores[:, order], np.zeros_like(scores), order)
@@ -82,7 +84,7 @@ def compute_residuals(posterior: Posterior, name: str) -> Residuals:
 
     op = dist.owner.op
     if isinstance(op, NormalRV):
-        means, sds = evaluate(*op.dist_params(dist.owner))
+        means, sds = evaluate_rows(*op.dist_params(dist.owner))
         return Residuals((data.ravel() - means) / sds, means, indices.ravel(), sds)
 
     is_discrete = not dist.dtype.startswith("float")
@@ -101,7 +103,7 @@ def compute_residuals(posterior: Posterior, name: str) -> Residuals:
     # The `logcdf` of BetaBinomial and HyperGeometric raises TypeError for a vector.
     except NotImplementedError, TypeError:
         return _simulate_residuals(posterior, dist, data, uniforms)
-    log_lower, log_upper, predictions = evaluate(lower, upper, prediction)
+    log_lower, log_upper, predictions = evaluate_rows(lower, upper, prediction)
     probabilities = (1 - uniforms) * np.exp(log_lower) + uniforms * np.exp(log_upper)
     scores = special.ndtri(probabilities.clip(MIN_TAIL_PROBABILITY, 1 - MIN_TAIL_PROBABILITY))
     return Residuals(scores, predictions, indices.ravel())

@@ -32,7 +32,7 @@ MIN_CORRELATION = 0.3
 # The fraction of the precision along a ridge that is not due to its members' priors. It is 1 where
 # the data determine the parameters, and 0 where they do not.
 MAX_DATA_FRACTION = 0.3
-# On a ridge this narrow, the data are as good as silent if they do not even give the signs.
+# On a ridge this narrow, the parameters are collinear if the data do not determine their signs.
 MIN_COLLINEAR_INFLATION = 12
 MIN_DRAWS_PER_PARAMETER = 8
 # In posterior sds along the ridge.
@@ -55,6 +55,15 @@ class _Scale(NamedTuple):
         values = self.transform_points(points) + shift
         magnitudes = values ** (1 / self.power) if self.power else np.exp(values)
         return np.where(self.is_transformed, np.sign(points) * magnitudes, values)
+
+
+class _Ridge(NamedTuple):
+    scale: _Scale
+    columns: Indices
+    inflation: float
+    data_fraction: float
+    #: The direction in which each column of the draws moves along the ridge.
+    signs: Floats
 
 
 def check_ridges(posterior: Posterior, status: SamplerStatus) -> Results:
@@ -80,69 +89,79 @@ def _test_elements(
     """Test the ridges that are straight in the parameters, their logs or their squares."""
     draws = posterior.draws
     has_one_sign = is_tested & (np.ptp(np.sign(draws), axis=0) == 0)
-    scales = [
+    simple_scales = [
         _Scale("a sum or difference", 1, np.zeros_like(is_tested)),
-        _Scale("a product or ratio", 0, is_tested),
+        _Scale("a product or ratio", 0, is_tested.copy()),
+    ]
+    other_scales = [
         _Scale("a combination", 0, has_one_sign),
         _Scale("a sum of squares", 2, has_one_sign),
     ]
-    starts = draws[posterior.select_draws(9 if posterior.density.is_expensive else 41)]
     limit = MIN_INFLATION_AFTER_FAILURE if status.has_failed else MIN_INFLATION
-    for scale in scales:
-        features = scale.transform_points(draws)
-        for columns, inflation, coordinate in _find_ridges(features, is_tested, limit):
-            shifts = _estimate_directions(features * posterior.is_continuous, coordinate)
-            steps = DIFFERENCE_STEP * np.multiply.outer([-1, 0, 1], shifts)[:, :, None]
-            names = list(dict.fromkeys(posterior.names[columns]))
-            values = posterior.compute_log_density(scale.shift_points(starts, steps), names)
-            curvatures = abs(np.diff(values, 2, axis=0)[0]) / DIFFERENCE_STEP**2
-            fraction = np.median(np.where(np.isnan(curvatures), np.inf, curvatures), axis=1).min()
-            members = draws[:, columns]
-            is_collinear = (
-                scale.power == 1
-                and inflation > MIN_COLLINEAR_INFLATION
-                and fraction < 2
-                and (abs(members.mean(axis=0)) < 3 * members.std(axis=0)).all()
-            )
-            if fraction >= MAX_DATA_FRACTION and not is_collinear:
-                continue
-            is_tested = is_tested & ~np.isin(np.arange(is_tested.size), columns)
-            labels = [posterior.get_label(column) for column in columns]
-            text = (
-                f"The data determine only {scale.combination} of {format_names(labels)}. With the "
-                f"rest fixed, {labels[0]} would be known {format_number(inflation, ',.0f')} "
-                "times better, and "
-                + (
-                    f"the data supply {fraction:.0%} of the precision along the ridge. "
-                    if fraction < MAX_DATA_FRACTION
-                    else "as it is, the data do not give the sign of any of them. "
-                )
-                + "Remove or fix one of them, or sample the combination itself."
-            )
-            # Summing to zero removes only a ridge along which all the elements move one way.
-            signs = np.sign(compute_regression_slopes(draws, coordinate))
-            vectors = [
-                n
-                for n in names
-                if set(posterior.columns[n]) <= set(columns)
-                and abs(signs[posterior.columns[n]].sum()) == posterior.columns[n].size > 1
-            ]
-            fix = (
-                f"{names[-1]} = {np.median(members[:, -1]):.3g}"
-                if not posterior.shapes[names[-1]]
-                else ""
-            )
-            if vectors and scale.power == 1:
-                text += " If they are the effects of groups, make them sum to zero."
-                fix = posterior.graph.format_variable(vectors[0], "ZeroSumNormal", "…")
-            series = {"draws": (members[:, 0], members[:, 1])}
-            yield create_finding(
-                "non_identifiable",
-                names,
-                text,
-                Evidence("points", series, labels[0], labels[1]),
-                fix=fix,
-            )
+    for scales in simple_scales, other_scales:
+        ridges = [
+            _measure_ridge(posterior, scale, *candidate)
+            for scale in scales
+            for candidate in _find_ridges(scale.transform_points(draws), is_tested, limit)
+        ]
+        # A constant ratio is nearly straight on both simple scales, so the flatter one names it.
+        for ridge in sorted(ridges, key=lambda ridge: ridge.data_fraction):
+            if is_tested[ridge.columns].all() and (finding := _report_ridge(posterior, ridge)):
+                is_tested[ridge.columns] = False
+                yield finding
+
+
+def _measure_ridge(
+    posterior: Posterior, scale: _Scale, columns: Indices, inflation: float, coordinate: Floats
+) -> _Ridge:
+    """Take the curvature along a ridge, without its members' priors, at several draws."""
+    draws = posterior.draws
+    starts = draws[posterior.select_draws(9 if posterior.density.is_expensive else 41)]
+    features = scale.transform_points(draws) * posterior.is_continuous
+    shifts = _estimate_directions(features, coordinate)
+    steps = DIFFERENCE_STEP * np.multiply.outer([-1, 0, 1], shifts)[:, :, None]
+    points = scale.shift_points(starts, steps)
+    values = posterior.compute_log_density(points, without=set(posterior.names[columns]))
+    curvatures = abs(np.diff(values, 2, axis=0)[0]) / DIFFERENCE_STEP**2
+    fraction = np.median(np.where(np.isnan(curvatures), np.inf, curvatures), axis=1).min()
+    return _Ridge(scale, columns, inflation, fraction, np.sign(shifts[0]))
+
+
+def _report_ridge(posterior: Posterior, ridge: _Ridge) -> Finding | None:
+    """None if the data, and not the priors, end the ridge."""
+    scale, columns, inflation, fraction, signs = ridge
+    members = posterior.draws[:, columns]
+    if fraction < MAX_DATA_FRACTION:
+        reason = f"the data supply {fraction:.0%} of the precision along the ridge"
+    elif (
+        scale.power == 1
+        and inflation > MIN_COLLINEAR_INFLATION
+        and fraction < 2
+        and (abs(members.mean(axis=0)) < 3 * members.std(axis=0)).all()
+    ):
+        reason = "as it is, the data do not give the sign of any of them"
+    else:
+        return None
+    names = list(dict.fromkeys(posterior.names[columns]))
+    labels = [posterior.get_label(column) for column in columns]
+    text = (
+        f"The data determine only {scale.combination} of {format_names(labels)}. With the rest "
+        f"fixed, {labels[0]} would be known {format_number(inflation, ',.0f')} times better, and "
+        f"{reason}. Remove or fix one of them, or sample the combination itself."
+    )
+    fix = "" if posterior.shapes[names[-1]] else f"{names[-1]} = {np.median(members[:, -1]):.3g}"
+    # Summing to zero removes only a ridge along which all the elements move one way.
+    vectors = [
+        name
+        for name in names
+        if set(own := posterior.columns[name]) <= set(columns)
+        and abs(signs[own].sum()) == own.size > 1
+    ]
+    if vectors and scale.power == 1:
+        text += " If they are the effects of groups, make them sum to zero."
+        fix = posterior.graph.format_variable(vectors[0], "ZeroSumNormal", "…")
+    evidence = Evidence("points", {"draws": (members[:, 0], members[:, 1])}, *labels[:2])
+    return create_finding("non_identifiable", names, text, evidence, fix=fix)
 
 
 def _estimate_directions(features: Floats, coordinate: Floats) -> Floats:

@@ -14,6 +14,7 @@ from posterior_clinic.checks.convergence import (
     format_number,
 )
 from posterior_clinic.diagnosis.findings import (
+    Advice,
     Evidence,
     Results,
     create_finding,
@@ -109,28 +110,23 @@ def check_sampler(
     )
     if raw := [c.label for c in covariates if c.is_unscaled and not status.has_poor_settings]:
         text += f" Standardising {format_names(raw)} may be enough."
-    column = posterior.columns[names[0]][0]
-    traces = enumerate(posterior.chains[..., column])
-    series = {f"chain {index}": (np.arange(trace.size), trace) for index, trace in traces}
-    evidence = Evidence("lines", series, "draw", posterior.get_label(column))
+    evidence = posterior.build_trace_plot(posterior.columns[names[0]][0])
     yield create_finding("not_converged", names, text, evidence, fix=fix, topic=topic)
 
 
-def _advise_on_sampler(
-    posterior: Posterior, status: SamplerStatus, names: list[str]
-) -> tuple[str, str, str]:
-    """The advice, the line of PyMC and the topic that suit the model and the sampler's settings."""
+def _advise_on_sampler(posterior: Posterior, status: SamplerStatus, names: list[str]) -> Advice:
+    """The advice that suits the model and the sampler's settings."""
     graph, settings = posterior.graph, status.settings
     if corrections := settings.list_corrections():
         advice = "Its settings are well below the defaults."
-        return advice, f"pm.sample({', '.join(corrections)})", ""
+        return Advice(advice, f"pm.sample({', '.join(corrections)})")
     if flat := [name for name in status.failed_names if graph.get_family(name).endswith("flat")]:
         advice = (
             f"The prior of {format_names(flat)} is flat, so the posterior may be improper: give it "
             "a proper prior."
         )
         prior = ("Normal", "0, …") if graph.get_family(flat[0]) == "flat" else ("HalfNormal", "…")
-        return advice, graph.format_variable(flat[0], *prior), "improper_posterior"
+        return Advice(advice, graph.format_variable(flat[0], *prior), "improper_posterior")
     discrete = [name for name in graph.free if name not in graph.continuous_names]
     if connected := [name for name in discrete if name in graph.connected_names]:
         advice = (
@@ -138,20 +134,20 @@ def _advise_on_sampler(
             "slowly. Sum over the values, with `pm.Mixture` for labels, or use a continuous "
             "variable."
         )
-        return advice, "", "discrete_variables"
+        return Advice(advice, "", "discrete_variables")
     if discrete and (settings.is_nuts or not graph.continuous_names):
         advice = (
             f"NUTS cannot move the discrete {format_names(discrete)}, on which no observation "
             "depends. Add predictions to the model after sampling, and draw them separately."
         )
         fix = f"pm.sample_posterior_predictive(idata, var_names={discrete})"
-        return advice, fix, "discrete_variables"
+        return Advice(advice, fix, "discrete_variables")
     if settings.has_other_steps:
         advice = (
             "It took steps without gradients, which mix slowly. Remove `step=`, and write any "
             "wrapped Python function with PyTensor's operations, so that NUTS can be used."
         )
-        return advice, "", ""
+        return Advice(advice)
     for name in names:
         largest = posterior.draws[:, posterior.columns[name]].max()
         if graph.get_family(name) == "beta" and largest > 1 - 1e-12:
@@ -159,9 +155,8 @@ def _advise_on_sampler(
                 f"The draws of {name} round to 1, where no step size helps. Put a prior of "
                 "moderate width on its log odds."
             )
-            log_odds = graph.format_variable(name, "Normal", "…, 1.5")
-            log_odds = log_odds.replace(repr(name), repr(f"{name}_log_odds"), 1)
-            return advice, f"{name} = pm.math.sigmoid({log_odds})", ""
+            log_odds = graph.format_variable(name, "Normal", "…, 1.5", suffix="_log_odds")
+            return Advice(advice, f"{name} = pm.math.sigmoid({log_odds})")
     log_densities = posterior.get_statistic("logp", "lp")
     if log_densities is not None and not status.is_usable:
         means, sd = log_densities.mean(axis=1), np.median(log_densities.std(axis=1))
@@ -175,20 +170,18 @@ def _advise_on_sampler(
                 "priors."
             )
             start = f"{medians[0]:.4g}" if not posterior.shapes[names[0]] else "…"
-            return advice, f"pm.sample(initvals={{{names[0]!r}: {start}}})", "stuck_chains"
+            return Advice(advice, f"pm.sample(initvals={{{names[0]!r}: {start}}})", "stuck_chains")
     if posterior.divergence_count > 1 and settings.target_accept < 0.94:
         advice = "Take smaller steps, and if the divergences remain, reparameterise."
-        return advice, "pm.sample(target_accept=0.99)", ""
+        return Advice(advice, "pm.sample(target_accept=0.99)")
     if posterior.divergence_count > 1:
-        return (
-            "The steps are already small, so reparameterise, or narrow the priors' tails.",
-            "",
-            "",
+        return Advice(
+            "The steps are already small, so reparameterise, or narrow the priors' tails."
         )
     if settings.is_nuts and not settings.is_low_rank:
         advice = "Correlations slow it, and a mass matrix that learns them may help."
-        return advice, "pm.sample(nuts_sampler='nutpie', nuts={'adaptation': 'low_rank'})", ""
-    return "Run longer chains.", f"pm.sample(draws={4 * settings.draw_count})", ""
+        return Advice(advice, "pm.sample(nuts_sampler='nutpie', nuts={'adaptation': 'low_rank'})")
+    return Advice("Run longer chains.", f"pm.sample(draws={4 * settings.draw_count})")
 
 
 def check_funnels(posterior: Posterior, status: SamplerStatus) -> Results:
@@ -248,9 +241,7 @@ def check_funnels(posterior: Posterior, status: SamplerStatus) -> Results:
 
 def _format_non_centred(posterior: Posterior, name: str, scale: str) -> str:
     graph = posterior.graph
-    offsets = graph.format_variable(name, "Normal", "0, 1").replace(
-        repr(name), repr(f"{name}_offset"), 1
-    )
+    offsets = graph.format_variable(name, "Normal", "0, 1", suffix="_offset")
     if graph.get_family(name) == "normal":
         mean, sd = (describe_expression(p, is_operand=True) for p in graph.get_parameters(name))
         return f"{name} = {mean} + {sd} * {offsets}"

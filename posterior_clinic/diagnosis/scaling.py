@@ -1,4 +1,4 @@
-"""Find a predictor whose offset or scale makes a prior unreasonable, or defeats the sampler."""
+"""Find a predictor whose offset or scale makes a prior unreasonable, or makes sampling fail."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ from posterior_clinic.diagnosis.space import ParameterSpace
 from posterior_clinic.diagnosis.trace import find_sources, get_core_op
 
 CODE = "unscaled_predictor"
-# A predictor's mean, in its sds, from which it can strain a prior.
+# A predictor's mean, in its sds, from which it can conflict with a prior.
 MIN_OFFSET = 2
 # A prior decides a coefficient whose posterior keeps this fraction of its sd.
 MIN_DOMINANT_SD = 0.7
@@ -42,7 +42,7 @@ MIN_KERNEL_SIZE = 8
 def check_predictors(
     posterior: Posterior, status: SamplerStatus, design: Design, covariates: list[Covariate]
 ) -> Results:
-    """Report the first harm that the offsets or the scales of a design's predictors do."""
+    """Report the first predictor whose offset or scale conflicts with a prior or slows NUTS."""
     is_used = abs(design.matrix) > 0
     values = np.ma.masked_array(design.matrix, ~is_used)
     means, sds = values.mean(axis=0).filled(0), values.std(axis=0).filled(0)
@@ -53,12 +53,14 @@ def check_predictors(
     intercepts = intercepts[np.argsort(-is_used[:, intercepts].sum(axis=0), kind="stable")]
     draws = posterior.draws[:, design.columns]
 
-    def report(indices: list[int], harm: str, intercept: int | None, is_prior: bool) -> Finding:
+    def report_predictors(
+        indices: list[int], effect: str, intercept: int | None, is_prior: bool
+    ) -> Finding:
         first, *others = (label_predictor(posterior, design, i, covariates) for i in indices)
         members = design.columns[indices + ([] if intercept is None else [intercept])]
         text = (
             f"The mean of {first.label} is {means[indices[0]]:.4g}, and its sd is "
-            f"{sds[indices[0]]:.3g}. {harm}"
+            f"{sds[indices[0]]:.3g}. {effect}"
         )
         if others:
             text += f" Do the same for {format_names(other.label for other in others)}."
@@ -68,7 +70,7 @@ def check_predictors(
             evidence = Evidence("histogram", {"predictor": (first.values,)}, first.label, "")
         x, names = first.code, list(posterior.names[members])
         codes = ("non_identifiable", *PRIOR_CODES, *MISFIT_CODES) if is_prior else ()
-        # The noise absorbs what a strained prior cannot fit.
+        # The noise absorbs what such a prior prevents the coefficients from fitting.
         related = [
             *posterior.graph.parents[design.name],
             posterior.graph.get_public_name(design.name),
@@ -90,13 +92,13 @@ def check_predictors(
         distances = abs(np.array([own.mean(), centred.mean()]) - prior[0]) / prior[1]
         if is_dominant or distances[0] > max(MIN_CONFLICT, 2 * distances[1]):
             label = posterior.get_label(design.columns[intercept])
-            harm = (
+            effect = (
                 f"So {label} is an extrapolation to where it is 0, and the prior of {label} (sd "
                 f"about {prior[1]:.3g}) constrains the slope. Standardise the predictor, and give "
                 f"{label} a prior that allows its value at the mean, about {centred.mean():.3g}."
             )
             members = [members[i] for i in np.argsort(-shifts.std(axis=0))]
-            yield report(members, harm, int(intercept), is_prior=True)
+            yield report_predictors(members, effect, int(intercept), is_prior=True)
             return
 
     # A latent variable's elements often have small effects, and keep their prior.
@@ -105,24 +107,25 @@ def check_predictors(
         median, sd = posterior.estimate_prior(design.columns[index]) or (0, np.inf)
         own = draws[:, index]
         if own.std() > MIN_DOMINANT_SD * sd or abs(own.mean() - median) > MIN_CONFLICT * sd:
-            harm = (
+            effect = (
                 f"Its coefficient's prior (sd about {sd:.2g}) therefore allows it an effect of "
-                "only "
-                "about "
-                f"{sd * sds[index]:.1g}. Standardise it, or widen that prior to suit its units."
+                f"only about {sd * sds[index]:.1g}. Standardise it, or widen that prior to suit "
+                "its units."
             )
-            yield report([int(index)], harm, None, is_prior=True)
+            yield report_predictors([int(index)], effect, None, is_prior=True)
             return
 
     if (status.has_failed or status.is_slow) and not status.has_poor_settings:
         is_far = (abs(means) > MIN_SLOW_OFFSET * sds) & bool(intercepts.size)
         if members := [int(i) for i in slopes if is_far[i] or sds[i] > USUAL_SD_RANGE[1]]:
             members.sort(key=lambda i: -abs(means[i]) / sds[i])
-            harm = (
+            effect = (
                 "That makes the posterior a narrow ridge, or puts the sampler's start far from it: "
                 f"{status.summary}. Standardise the predictor."
             )
-            yield report(members, harm, intercepts[0] if intercepts.size else None, is_prior=False)
+            yield report_predictors(
+                members, effect, intercepts[0] if intercepts.size else None, is_prior=False
+            )
 
 
 def check_kernels(starts: ParameterSpace, posterior: Posterior | None) -> Results:

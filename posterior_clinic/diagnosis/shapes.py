@@ -1,5 +1,6 @@
 """Find operations that fail, and shapes that clash or broadcast into all pairs of rows."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,9 +12,11 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.random.op import RandomVariable
+from scipy import special
 
 from posterior_clinic.diagnosis.findings import Finding, Results, create_finding, describe_error
 from posterior_clinic.diagnosis.graph import ModelGraph, lower_xtensor
+from posterior_clinic.diagnosis.posterior import Posterior
 from posterior_clinic.diagnosis.trace import (
     INDEXING_OPS,
     OperationError,
@@ -25,6 +28,9 @@ from posterior_clinic.diagnosis.trace import (
 )
 
 SHAPE_ERROR_PATTERN = re.compile(r"shape|broadcast|dimension|\bsize|length", re.IGNORECASE)
+LABEL_DRAW_COUNT = 41
+# The rise in log likelihood that shows that the rows need different labels.
+MIN_LABEL_GAIN = 6
 COLUMN_ADVICE = "A table with one column, such as `df[['y']]`, has shape (n, 1): flatten it."
 
 
@@ -71,13 +77,44 @@ def check_shapes(graph: ModelGraph, has_draws: bool) -> Results:
         yield finding
 
 
+def check_scalar_labels(posterior: Posterior) -> Results:
+    """Find a single label that selects one component for rows that need different ones.
+
+    A label that selects between whole models passes, since one of its values fits the rows best.
+    """
+    graph = posterior.graph
+    for label, name in itertools.product(graph.free, graph.observed):
+        family, (column, *others) = graph.get_family(label), posterior.columns[label]
+        if others or family not in ("bernoulli", "categorical") or label not in graph.parents[name]:
+            continue
+        points = posterior.draws[posterior.select_draws(LABEL_DRAW_COUNT)]
+        weights = posterior.trace_point(points[0]).evaluate(graph.get_parameters(label)[0])
+        count = 2 if family == "bernoulli" else np.size(weights)
+        points = np.repeat(points, count, axis=0)
+        points[:, column] = np.arange(len(points)) % count
+        function = graph.build_function([graph.log_density_terms[name]])
+        terms = function(*posterior.split_points(points))[0]
+        terms = terms.reshape(-1, count, terms[0].size)
+        mixed = special.logsumexp(terms, axis=1, b=1 / count).sum(axis=1)
+        if (gain := np.median(mixed - terms.sum(axis=2).max(axis=1))) > MIN_LABEL_GAIN:
+            text = (
+                f"{label} is a single value, so it selects one component for all values of "
+                f"{name}. A mixture of the components raises the log likelihood by {gain:.0f}. "
+                "Give each row its own label, or sum over the labels with `pm.Mixture`."
+            )
+            fix = graph.format_call(label, f"shape={terms.shape[2]}")
+            yield create_finding(
+                "shape_mismatch", [label, name], text, fix=fix, topic="discrete_variables"
+            )
+
+
 def _report_error(error: Exception, name: str = "") -> Finding:
     """Explain an exception from evaluating the variable `name`, or the model if that is empty."""
     names, cause = [name] * bool(name), error
     text = f"Evaluating {name or 'the model'} fails"
     operands = []
-    if isinstance(error, OperationError) and isinstance(error.__cause__, Exception):
-        cause, node = error.__cause__, error.node
+    if isinstance(error, OperationError):
+        cause, node = error.cause, error.node
         text += f" in `{describe_expression(node.outputs[0], depth=2)}`"
         operands = list(zip(node.inputs, error.operands, strict=True))
     text += f", with {describe_error(cause)}. "
@@ -138,10 +175,7 @@ def _compare_with_data(graph: ModelGraph, trace: Trace, name: str) -> Finding | 
             f"{np.shape(trace.evaluate(strip_views(parameter)))}. "
         )
         if shape[-1] == 1:
-            text, fix = (
-                text + COLUMN_ADVICE,
-                f"{graph.get_class_name(name)}({name!r}, …, observed=data.ravel())",
-            )
+            text, fix = text + COLUMN_ADVICE, graph.format_call(name, "observed=data.ravel()")
         elif sorted(n for n in lengths if n > 1) == sorted(shape) or shape[0] == lengths[-1]:
             text, fix = text + "Shapes align from the right, so transpose one, or add an axis.", ""
         else:
@@ -200,9 +234,7 @@ def _compare_with_dims(graph: ModelGraph, name: str, shape: tuple[int, ...]) -> 
             if length != expected:
                 text = (
                     f"{name} has shape {shape}, but its dimension {dim!r} has length {expected}, "
-                    "so "
-                    "its values cannot be labelled. Correct its `dims` or their order, or the "
-                    "coords."
+                    "so its values cannot be labelled. Correct its `dims` or the coords."
                 )
                 yield create_finding("shape_mismatch", [name], text)
                 return

@@ -52,7 +52,7 @@ def check_connections(graph: ModelGraph) -> Results:
         used = frozenset().union(*graph.parents.values())
         fix = "pm.Normal('y', mu=…, sigma=…, observed=data)"
         if outcomes := [name for name in graph.free if graph.parents[name] and name not in used]:
-            fix = f"{graph.get_class_name(outcomes[-1])}({outcomes[-1]!r}, …, observed=data)"
+            fix = graph.format_call(outcomes[-1], "observed=data")
         yield create_finding("no_likelihood", graph.free, text, evidence, fix=fix)
     else:
         text = (
@@ -125,5 +125,5 @@ def check_minibatches(graph: ModelGraph) -> Results:
                 f"{name} observes a minibatch but has no `total_size`, so the posterior is as wide "
                 "as if the batch were all the data. Pass the number of rows, and use `pm.fit`."
             )
-            fix = f"{graph.get_class_name(name)}({name!r}, …, total_size=len(data))"
+            fix = graph.format_call(name, "total_size=len(data)")
             yield create_finding("likelihood_mismatch", [name], text, fix=fix)

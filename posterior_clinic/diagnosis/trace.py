@@ -26,14 +26,16 @@ OPERATORS = {
     ps.GE: ">=",
     Dot: "@",
 }
+COMPARISON_OPS = (ps.LT, ps.LE, ps.GT, ps.GE, ps.Sign)
 INDEXING_OPS = (Subtensor, AdvancedSubtensor)
 
 
 class OperationError(Exception):
-    """`node` raised the exception in `__cause__`, on the values in `operands`."""
+    """`node` raised `cause`, on the values in `operands`."""
 
-    def __init__(self, node: Any, operands: list[Any]) -> None:
-        self.node, self.operands = node, operands
+    def __init__(self, node: Any, operands: list[Any], cause: Exception) -> None:
+        super().__init__(str(cause))
+        self.node, self.operands, self.cause = node, operands, cause
 
 
 class Trace:
@@ -57,7 +59,7 @@ class Trace:
             try:
                 node.op.make_thunk(clone, storage, is_computed, [], impl="py")()
             except Exception as error:
-                raise OperationError(node, operands) from error
+                raise OperationError(node, operands, error) from error
             for original, output in zip(node.outputs, clone.outputs, strict=True):
                 self._values[original] = storage[output][0]
         return self._get_value(variable)

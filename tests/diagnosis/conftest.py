@@ -8,7 +8,7 @@ import xarray as xr
 def fit_linear_model():
     """Build a normal linear model with known noise, with draws from its closed-form posterior."""
 
-    def fit(design, y, sigma=1.0, prior_sd=10.0, name="beta", chain_count=4):
+    def fit_model(design, y, sigma=1.0, prior_sd=10.0, name="beta", chain_count=4):
         with pm.Model() as model:
             beta = pm.Normal(name, 0, prior_sd, shape=design.shape[1])
             pm.Normal("y", design @ beta, sigma, observed=y)
@@ -22,4 +22,4 @@ def fit_linear_model():
         posterior.attrs["sampling_time"] = np.inf
         return model, xr.DataTree.from_dict({"posterior": posterior})
 
-    return fit
+    return fit_model

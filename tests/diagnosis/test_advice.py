@@ -20,12 +20,12 @@ TABLE = pd.DataFrame({"age": X, "site": np.array(list("abc"))[GROUP]})
 CASES = []
 
 
-def expect(code, *phrases):
-    def register(function):
+def expect_finding(code, *phrases):
+    def register_case(function):
         CASES.append(pytest.param(function, code, phrases, id=function.__name__[4:]))
         return function
 
-    return register
+    return register_case
 
 
 def draw_by_importance(model):
@@ -66,61 +66,65 @@ def build_normal(mean):
     return {"mu": mean, "sigma": pm.HalfNormal("noise", 5)}
 
 
-def observe(mean, y):
+def observe_normal(mean, y):
     pm.Normal("y", **build_normal(mean), observed=y)
 
 
-@expect("unscaled_predictor", "The mean of the column age is 2000", "intercept")
+@expect_finding("unscaled_predictor", "The mean of the column age is 2000", "intercept")
 def add_uncentred_year(is_fixed):
-    observe(build_line(X if is_fixed else 2000 + X), 2 * X + NOISE)
+    observe_normal(build_line(X if is_fixed else 2000 + X), 2 * X + NOISE)
 
 
-@expect("unscaled_predictor", "an effect of only")
+@expect_finding("unscaled_predictor", "an effect of only")
 def add_tiny_predictor(is_fixed):
-    observe(build_line(X if is_fixed else 1e-5 * X), X + NOISE)
+    observe_normal(build_line(X if is_fixed else 1e-5 * X), X + NOISE)
 
 
-@expect("non_identifiable", "Remove or fix")
+@expect_finding("non_identifiable", "Remove or fix")
 def add_second_intercept(is_fixed):
-    observe(build_line() + (0 if is_fixed else pm.Normal("level", 0, 5)), X + NOISE)
+    observe_normal(build_line() + (0 if is_fixed else pm.Normal("level", 0, 5)), X + NOISE)
 
 
-@expect("multimodal", "pm.HalfNormal('root'")
+@expect_finding("multimodal", "pm.HalfNormal('root'")
 def add_mirrored_root(is_fixed):
-    observe((pm.HalfNormal("root", 2) if is_fixed else pm.Normal("root", 0, 2)) ** 2, 0.4 + NOISE)
+    observe_normal(
+        (pm.HalfNormal("root", 2) if is_fixed else pm.Normal("root", 0, 2)) ** 2, 0.4 + NOISE
+    )
 
 
-@expect("prior_bound", "pm.HalfNormal('level'")
+@expect_finding("prior_bound", "pm.HalfNormal('level'")
 def add_capped_level(is_fixed):
-    observe(pm.HalfNormal("level", 4) if is_fixed else pm.Uniform("level", 0, 2), 2.5 + NOISE)
+    observe_normal(
+        pm.HalfNormal("level", 4) if is_fixed else pm.Uniform("level", 0, 2), 2.5 + NOISE
+    )
 
 
-@expect("prior_data_conflict", "pm.Normal('level'")
+@expect_finding("prior_data_conflict", "pm.Normal('level'")
 def add_narrow_prior(is_fixed):
-    observe(pm.Normal("level", 0, 5 if is_fixed else 0.1), 0.6 + NOISE)
+    observe_normal(pm.Normal("level", 0, 5 if is_fixed else 0.1), 0.6 + NOISE)
 
 
-@expect("prior_unchanged", "a predictor may be zero")
+@expect_finding("prior_unchanged", "a predictor may be zero")
 def add_empty_indicator(is_fixed):
-    observe(build_line((GROUP == 1) * is_fixed), NOISE)
+    observe_normal(build_line((GROUP == 1) * is_fixed), NOISE)
 
 
-@expect("likelihood_mismatch", "positive and skewed", "pm.LogNormal('y'")
+@expect_finding("likelihood_mismatch", "positive and skewed", "pm.LogNormal('y'")
 def add_skewed_outcome(is_fixed):
     family = pm.LogNormal if is_fixed else pm.Normal
     family("y", **build_normal(build_line()), observed=np.exp(0.5 * X + 0.8 * NOISE))
 
 
-@expect("likelihood_mismatch", "holds counts", "pm.NegativeBinomial('y'")
+@expect_finding("likelihood_mismatch", "holds counts", "pm.NegativeBinomial('y'")
 def add_counts_under_normal(is_fixed):
     y = stats.nbinom.ppf(UNIFORMS, 2, 2 / (2 + np.exp(0.5 * X)))
     if not is_fixed:
-        return observe(build_line(), y)
+        return observe_normal(build_line(), y)
     alpha = pm.Exponential("alpha", 0.1)
     return pm.NegativeBinomial("y", mu=pm.math.exp(build_line()), alpha=alpha, observed=y)
 
 
-@expect("likelihood_mismatch", "censored", "lower=None, upper=1.0")
+@expect_finding("likelihood_mismatch", "censored", "lower=None, upper=1.0")
 def add_censored_outcome(is_fixed):
     y, parameters = np.minimum(X + NOISE, 1), build_normal(build_line())
     if is_fixed:
@@ -128,7 +132,7 @@ def add_censored_outcome(is_fixed):
     return pm.Normal("y", **parameters, observed=y)
 
 
-@expect("likelihood_mismatch", "truncated", "pm.Truncated('y', pm.Normal.dist(…), upper=")
+@expect_finding("likelihood_mismatch", "truncated", "pm.Truncated('y', pm.Normal.dist(…), upper=")
 def add_truncated_outcome(is_fixed):
     y, parameters = stats.truncnorm.ppf(UNIFORMS, -np.inf, 0.5 - X, X), build_normal(build_line())
     if is_fixed:
@@ -136,7 +140,7 @@ def add_truncated_outcome(is_fixed):
     return pm.Normal("y", **parameters, observed=y)
 
 
-@expect("likelihood_mismatch", "pm.Truncated('y', pm.Poisson.dist(…), lower=1")
+@expect_finding("likelihood_mismatch", "pm.Truncated('y', pm.Poisson.dist(…), lower=1")
 def add_unseen_zeros(is_fixed):
     y, rate = (
         stats.poisson.ppf(np.exp(-1) + (1 - np.exp(-1)) * UNIFORMS, 1),
@@ -147,7 +151,7 @@ def add_unseen_zeros(is_fixed):
     return pm.Poisson("y", rate, observed=y)
 
 
-@expect("likelihood_mismatch", "excess zeros", "pm.ZeroInflatedPoisson('y'")
+@expect_finding("likelihood_mismatch", "excess zeros", "pm.ZeroInflatedPoisson('y'")
 def add_excess_zeros(is_fixed):
     y = stats.poisson.ppf(UNIFORMS, 4) * (np.random.default_rng(1).random(ROW_COUNT) < 0.7)
     if is_fixed:
@@ -157,7 +161,7 @@ def add_excess_zeros(is_fixed):
     return pm.Poisson("y", pm.HalfNormal("rate", 5), observed=y)
 
 
-@expect("dispersion_mismatch", "pm.BetaBinomial('y'")
+@expect_finding("dispersion_mismatch", "pm.BetaBinomial('y'")
 def add_overdispersed_binomial(is_fixed):
     y, p = stats.betabinom.ppf(UNIFORMS[:60], 30, 6, 6), pm.Beta("p", 1, 1)
     if is_fixed:
@@ -166,7 +170,7 @@ def add_overdispersed_binomial(is_fixed):
     return pm.Binomial("y", 30, p, observed=y)
 
 
-@expect("outliers", "row 7", "pm.StudentT('y'")
+@expect_finding("outliers", "row 7", "pm.StudentT('y'")
 def add_outlier(is_fixed):
     y, parameters = NOISE + 9 * (np.arange(ROW_COUNT) == 7), build_normal(pm.Normal("level"))
     if is_fixed:
@@ -174,25 +178,37 @@ def add_outlier(is_fixed):
     return pm.Normal("y", **parameters, observed=y)
 
 
-@expect("residual_pattern", "a curve against the column age", "** 2")
+@expect_finding("residual_pattern", "a curve against the column age", "** 2")
 def add_omitted_square(is_fixed):
     square = pm.Normal("curvature") * (X - X.mean()) ** 2 if is_fixed else 0
-    observe(build_line() + square, X + 0.5 * X**2 + NOISE)
+    observe_normal(build_line() + square, X + 0.5 * X**2 + NOISE)
 
 
-@expect("residual_pattern", "3 levels of the column site", "omits")
+@expect_finding("residual_pattern", "above their predictions", "mu += pm.Normal('intercept'")
+def add_omitted_intercept(is_fixed):
+    observe_normal(build_line() if is_fixed else pm.Normal("slope", 0, 5) * X, 3 + X + NOISE)
+
+
+@expect_finding("residual_pattern", "times their predictions", "scale_factor")
+def add_omitted_scale_factor(is_fixed):
+    curve = pm.math.exp(-((X - pm.Normal("centre")) ** 2))
+    factor = pm.LogNormal("scale_factor") if is_fixed else 1
+    observe_normal(factor * curve, 1.3 * np.exp(-(X**2)) + 0.05 * NOISE)
+
+
+@expect_finding("residual_pattern", "3 levels of the column site", "omits")
 def add_omitted_group(is_fixed):
     effect = pm.Normal("effect", 0, 3, shape=3)[GROUP] if is_fixed else pm.Normal("level", 0, 3)
-    observe(effect, 0.7 * GROUP + NOISE)
+    observe_normal(effect, 0.7 * GROUP + NOISE)
 
 
-@expect("residual_pattern", "change in spread along the column age")
+@expect_finding("residual_pattern", "change in spread along the column age")
 def add_growing_noise(is_fixed):
     sigma = pm.math.exp(pm.Normal("log_sigma") + (pm.Normal("growth") * X if is_fixed else 0))
     pm.Normal("y", build_line(), sigma, observed=np.exp(0.5 * X) * NOISE)
 
 
-def diagnose(model, idata, **options):
+def get_report(model, idata, **options):
     report = diagnose_model(model, idata, seed=0, **options)
     assert not any("Error" in reason for reason in report.skipped.values()), report
     assert "has no residuals" not in str(report.skipped)
@@ -206,14 +222,14 @@ def test_advised_change_removes_finding(add_variables, code, phrases):
         with pm.Model() as model:
             add_variables(is_fixed)
         table = TABLE[: ModelGraph(model).get_data("y").size]
-        reports.append(diagnose(model, draw_by_importance(model), data=table))
+        reports.append(get_report(model, draw_by_importance(model), data=table))
     first = reports[0].findings[0]
     assert first.code == code, reports[0]
     assert all(phrase in first.message for phrase in phrases), reports[0]
     assert reports[1].findings == [], reports[1]
 
 
-def sample(model, **options):
+def sample_posterior(model, **options):
     return pm.sample(model=model, chains=4, cores=1, random_seed=1, quiet=True, **options)
 
 
@@ -227,7 +243,7 @@ def test_non_centring_removes_funnel():
             else:
                 effect = pm.Normal("effect", 0, scale, shape=20)
             pm.Normal("y", effect, 1, observed=NOISE[:20])
-        reports.append(diagnose(model, sample(model)))
+        reports.append(get_report(model, sample_posterior(model)))
     assert reports[0].findings[0].code == "funnel"
     assert reports[0].findings[0].fix.endswith("scale * pm.Normal('effect_offset', 0, 1, shape=20)")
     assert reports[1].findings == []
@@ -235,8 +251,8 @@ def test_non_centring_removes_funnel():
 
 def test_sampler_advice_names_only_deficient_settings():
     with pm.Model() as model:
-        observe(build_line(), X + NOISE)
-    (finding,) = diagnose(model, sample(model, draws=20)).findings
+        observe_normal(build_line(), X + NOISE)
+    (finding,) = get_report(model, sample_posterior(model, draws=20)).findings
     assert (finding.code, finding.fix) == ("not_converged", "pm.sample(draws=1000)")
     assert "tandardis" not in finding.message
-    assert diagnose(model, sample(model, draws=1000)).findings == []
+    assert get_report(model, sample_posterior(model, draws=1000)).findings == []

@@ -82,3 +82,34 @@ def test_unvisited_mirror_image_is_named_by_coordinate():
     assert finding.code == "multimodal"
     assert "no chain visited" in finding.message
     assert "position[north]" in finding.message
+
+
+@pytest.mark.parametrize("prior_sd", [0.05, 0.2, 1])
+def test_constant_ratio_is_not_called_a_difference(prior_sd):
+    rng = np.random.default_rng(0)
+    y = rng.normal(0, 0.01, 50)
+    with pm.Model() as model:
+        ratio = pm.LogNormal("force", 0, prior_sd) / pm.LogNormal("mass", 0, prior_sd)
+        pm.LogNormal("y", pm.math.log(ratio), 0.01, observed=np.exp(y))
+    design = np.tile([100, -100], (y.size, 1))
+    covariance = np.linalg.inv(design.T @ design + np.eye(2) / prior_sd**2)
+    draws = np.exp(rng.multivariate_normal(covariance @ design.T @ y * 100, covariance, DRAW_SHAPE))
+    (finding,) = find_faults(model, force=draws[..., 0], mass=draws[..., 1])
+    assert "only a product or ratio of" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("true_means", "label_shape", "expected"),
+    [([-4, 4], (), ["shape_mismatch"]), ([4], (), []), ([-4, 4], (31,), [])],
+)
+def test_single_label_must_suit_all_rows(true_means, label_shape, expected):
+    rng = np.random.default_rng(0)
+    y, means = rng.normal(rng.choice(true_means, 31)), np.array([-4, 4])
+    with pm.Model() as model:
+        label = pm.Categorical("label", [0.5, 0.5], shape=label_shape)
+        pm.Normal("y", pm.math.constant(means)[label], observed=y)
+    # The log odds of the second component are 8 y, which leaves no doubt about a label.
+    labels = np.broadcast_to(y > 0 if label_shape else y.sum() > 0, (*DRAW_SHAPE, *label_shape))
+    findings = find_faults(model, label=labels.astype(int))
+    assert [finding.code for finding in findings] == expected
+    assert all(finding.fix == "pm.Categorical('label', …, shape=31)" for finding in findings)

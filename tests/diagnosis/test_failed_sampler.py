@@ -44,7 +44,7 @@ def test_missing_likelihood_explains_failed_sampler():
 
 
 @pytest.mark.parametrize("has_nuts", [True, False])
-def test_step_argument_is_blamed_only_if_it_replaced_nuts(has_nuts):
+def test_step_argument_is_reported_only_if_it_replaced_nuts(has_nuts):
     with pm.Model() as model:
         rate = pm.math.exp(pm.Normal("log_rate"))
         pm.Poisson("count", rate, observed=[1, 0, 2])

@@ -10,7 +10,7 @@ from nbclient import NotebookClient
 from scipy import stats
 
 from posterior_clinic import diagnose_model
-from posterior_clinic.diagnosis.evaluation import limit_cpu_time
+from posterior_clinic.diagnosis.evaluation import set_deadline
 from posterior_clinic.diagnosis.graph import ModelGraph
 from posterior_clinic.diagnosis.lessons import SECTIONS
 from posterior_clinic.diagnosis.posterior import Posterior
@@ -83,7 +83,7 @@ def test_ordered_prior_with_unequal_parts_is_conditioned_on_order():
 def test_evaluation_stops_at_time_limit(fit_linear_model):
     model, idata = fit_linear_model(np.ones((5, 1)), np.arange(5.0))
     posterior = Posterior(ModelGraph(model), idata, np.random.default_rng(0))
-    with limit_cpu_time(-1), pytest.raises(TimeoutError, match="time limit"):
+    with set_deadline(-1), pytest.raises(TimeoutError, match="time limit"):
         posterior.compute_log_density(posterior.draws)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from posterior_clinic.checks.patterns import measure_trend
 from posterior_clinic.diagnosis.residual_tests import (
     classify_trend,
     compute_dispersion_p_value,
@@ -12,7 +13,7 @@ from posterior_clinic.diagnosis.residual_tests import (
     find_outliers,
     measure_group_differences,
     measure_sequence,
-    measure_smoothness,
+    summarize_patterns,
 )
 
 
@@ -20,12 +21,12 @@ from posterior_clinic.diagnosis.residual_tests import (
 def test_p_values_are_valid_under_null(row_count):
     samples = np.random.default_rng(0).normal(size=(400, 1, row_count))
     groups, x = np.arange(row_count) % 3, np.linspace(0, 1, row_count)
-    p_values = []
+    intercept, p_values = np.ones((row_count, 1)), []
     for sample in samples:
         scores = compute_normal_scores(sample)
         tests = [
-            measure_smoothness(scores, 4),
-            measure_smoothness(compute_spread_scores(sample), 2),
+            summarize_patterns([measure_trend(scores[0], intercept, x)]),
+            summarize_patterns([measure_trend(compute_spread_scores(sample)[0], intercept, x)]),
             measure_group_differences(scores, groups),
             measure_group_differences(scores, groups, x),
             *measure_sequence(scores).values(),

@@ -24,7 +24,7 @@ def test_constraint_does_not_count_as_likelihood():
     assert get_codes(model) == ["no_likelihood"]
 
 
-def test_missing_likelihood_is_not_mended_by_observing_a_parameter():
+def test_missing_likelihood_is_not_fixed_by_observing_a_parameter():
     with pm.Model() as model:
         mean = pm.Deterministic("mean", pm.Uniform("slope", 0, 20) * np.arange(3))
         assert diagnose_model(model).findings[0].fix.startswith("pm.Normal('y', mu=")

@@ -1,4 +1,4 @@
-"""Print the report on each thread's faulty and mended model, for a reader to judge."""
+"""Print the report on each thread's faulty and fixed model, for a reader to judge."""
 
 import pkgutil
 import sys
@@ -14,7 +14,7 @@ from scripts.casebook import threads
 SEED = 0
 
 
-def report_on(build_model: Callable[[np.random.Generator], pm.Model]) -> str:
+def format_report(build_model: Callable[[np.random.Generator], pm.Model]) -> str:
     """Sample as a user would, and diagnose without draws if that fails."""
     model = build_model(np.random.default_rng(SEED))
     try:
@@ -29,8 +29,8 @@ def main() -> None:
     for name in sys.argv[1:] or [name for name in all_names if name != "__main__"]:
         case = import_module(f"{threads.__name__}.{name}")
         print(f"# {name}: {case.URL}\n\n{case.__doc__}", flush=True)
-        print(f"## Faulty\n\n{report_on(case.build_faulty_model)}\n", flush=True)
-        print(f"## Mended\n\n{report_on(case.build_fixed_model)}\n", flush=True)
+        print(f"## Faulty\n\n{format_report(case.build_faulty_model)}\n", flush=True)
+        print(f"## Fixed\n\n{format_report(case.build_fixed_model)}\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from posterior_clinic.diagnosis.posterior import (
     compute_regression_slopes,
     estimate_gain,
 )
+from posterior_clinic.diagnosis.predictors import find_predicted_names
 
 # The rise in log likelihood past a bound that puts its maximum about 2.2 standard errors outside.
 MIN_BOUND_GAIN = 3.5
@@ -59,7 +60,14 @@ def check_bounds(posterior: Posterior) -> Results:
             width = 2 * max(abs(bound), 10 * sd[column])
             prior = ("HalfNormal", f"{width:.1g}") if is_positive else ("Normal", f"0, {width:.1g}")
             fix = posterior.graph.format_variable(name, *prior)
-            if is_positive and bound < 1 and posterior.graph.get_family(name) == "uniform":
+            # The likelihood of a probability is undefined above 1.
+            outside[0, column] = 1.01
+            if (
+                is_positive
+                and bound < 1
+                and posterior.compute_log_density(outside, [name]) == -np.inf
+            ):
                 fix = posterior.graph.format_variable(name, "Uniform", "0, 1")
             evidence = Evidence("histogram", {"posterior": (draws[:, column],)}, label, "")
-            yield create_finding("prior_bound", [name], text, evidence, fix=fix)
+            symptoms = ["residual_pattern"], find_predicted_names(posterior.graph, [name])
+            yield create_finding("prior_bound", [name], text, evidence, fix=fix, symptoms=symptoms)

@@ -1,4 +1,4 @@
-"""Find data on which the likelihood has no maximum: an exact fit, or a separated outcome."""
+"""Find a likelihood with no maximum: an exact fit, a separated outcome or a wrong sign."""
 
 import numpy as np
 from scipy import optimize
@@ -30,6 +30,9 @@ MAX_COLLAPSED_FRACTION = 1e-9
 # A prior is wide if it allows a change of this many log odds for each sd of its predictor.
 MIN_WIDE_PRIOR_SD = 6
 MAX_SEPARATION_ROWS = 20_000
+MIN_SATURATED_ROWS = 5
+# A density is unbounded if it rises each time that a variable is multiplied by the next of these.
+GROWTH_FACTORS = 10.0 ** np.array([2, 6, 12, 24])
 SCALE_ADVICE = (
     "Remove those data, add noise if they were simulated without it, or give the scale a prior "
     "that excludes 0."
@@ -79,11 +82,7 @@ def check_exact_fit(space: ParameterSpace, design: Design) -> Results:
                 f"variance{where}: {state}. The density grows without bound as that noise goes to "
                 f"0. {SCALE_ADVICE}"
             )
-            series = {
-                "others": (np.flatnonzero(~is_member), y[~is_member]),
-                "no variance": (np.flatnonzero(is_member), y[is_member]),
-            }
-            evidence = Evidence("points", series, "row", public_name)
+            evidence = Evidence.from_rows(y, is_member, "no variance", public_name)
             variables = [space.names[column], public_name]
             fix = (
                 graph.format_variable(variables[0], "InverseGamma", "3, …")
@@ -118,6 +117,58 @@ def check_collapse(posterior: Posterior) -> Results:
             fix = graph.format_variable(name, "InverseGamma", "3, …")
             yield create_finding("unbounded_density", [name], text, fix=fix)
             return
+
+
+def check_potentials(starts: ParameterSpace) -> Results:
+    """Find a variable along which a potential makes the log density grow without bound."""
+    graph = starts.graph
+    for name in sorted(graph.find_ancestors(graph.potentials) & set(graph.continuous_names)):
+        points = starts.draws[-1] * GROWTH_FACTORS[:, None] ** starts.select_columns([name])
+        if (np.diff(starts.compute_log_density(points)) > 0).all():
+            potentials = [term for term in graph.potentials if name in graph.find_ancestors([term])]
+            text = (
+                f"The log density grows without bound as {name} moves away from 0. Check the sign "
+                f"of {format_names(potentials)}: a Potential is added to the log density, so a "
+                "loss or a negative log likelihood must be negated."
+            )
+            fix = f"pm.Potential({potentials[0]!r}, -loss)"
+            yield create_finding("unbounded_density", [name, *potentials], text, fix=fix)
+            return
+
+
+def check_saturation(posterior: Posterior, design: Design) -> Results:
+    """Find a normal variable with an element for each row, which competes with the free noise."""
+    graph, name, shape = posterior.graph, design.name, posterior.graph.get_data(design.name).shape
+    if graph.get_family(name) != "normal" or len(design.matrix) < MIN_SATURATED_ROWS:
+        return
+    location, scale = map(graph.find_inputs, graph.get_parameters(name))
+    for effect in location if scale else ():
+        columns, child_count = (
+            posterior.columns[effect],
+            sum(effect in p for p in graph.parents.values()),
+        )
+        if (
+            graph.get_family(effect) != "normal"
+            or columns.size != len(design.matrix)
+            or child_count > 1
+        ):
+            continue
+        points = posterior.draws[[0, 0]]
+        points[1, columns[columns.size // 2]] += 1
+        if (
+            np.count_nonzero(
+                np.diff(evaluate_rows(posterior, design.predictor, points, shape), axis=0)
+            )
+            == 1
+        ):
+            text = (
+                f"{effect} has an element for each of the {columns.size:,} values of {name}, so "
+                f"the data can hardly separate it from the noise, {format_names(scale)}. If it is "
+                "a coefficient, make it a scalar. Otherwise remove it, and add its variance to "
+                "that of the noise."
+            )
+            symptoms = ("funnel", "prior_unchanged"), [effect, *scale]
+            yield create_finding("non_identifiable", [effect, *scale], text, symptoms=symptoms)
 
 
 def check_separation(space: ParameterSpace, design: Design, covariates: list[Covariate]) -> Results:

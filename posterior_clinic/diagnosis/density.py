@@ -27,6 +27,7 @@ from posterior_clinic.diagnosis.findings import (
 )
 from posterior_clinic.diagnosis.graph import ModelGraph
 from posterior_clinic.diagnosis.posterior import Posterior
+from posterior_clinic.diagnosis.predictors import INVERSE_LINK_OPS
 from posterior_clinic.diagnosis.space import ParameterSpace
 from posterior_clinic.diagnosis.trace import (
     COMPARISON_OPS,
@@ -37,12 +38,16 @@ from posterior_clinic.diagnosis.trace import (
     get_core_op,
     strip_views,
 )
+from posterior_clinic.diagnosis.unconstrained import UnconstrainedSpace
 
 CODE = "invalid_log_density"
 # PyMC tries 11 starts for each chain, so it seldom fails unless this fraction of them is invalid.
 MIN_INVALID_FRACTION = 0.6
 # Draws are moved this fraction further from their median, to find a boundary beside them.
 EXPANSION = 0.25
+# The smallest operand at which an inverse link, the probit's, rounds to its limit.
+MIN_SATURATED_OPERAND = 5.9
+STANDARDIZE_FIX = "x = (x - x.mean()) / x.std()"
 HURDLE_FAMILIES = {"lognormal": "HurdleLogNormal", "gamma": "HurdleGamma"}
 POSITIVE_FAMILIES = (*HURDLE_FAMILIES, "weibull", "invgamma", "wald", "exponential", "halfnormal")
 BOUND_ADVICE = (
@@ -146,13 +151,16 @@ def check_density_near_draws(posterior: Posterior) -> Results:
         if posterior.divergence_count <= 1:
             return
         draws = posterior.draws[posterior.select_draws(50 if graph.density.is_expensive else 500)]
-        # A transformed variable cannot leave its support, so it is not moved.
-        unbounded = [n for n, rv in graph.free.items() if graph.model.rvs_to_transforms[rv] is None]
-        is_moved = posterior.select_columns(unbounded) & posterior.is_continuous
-        points = draws + EXPANSION * is_moved * (draws - np.median(posterior.draws, axis=0))
+        # On the sampler's scale, no variable leaves its own support.
+        space = UnconstrainedSpace(posterior)
+        unconstrained = space.unconstrain_points(draws)
+        steps = EXPANSION * (unconstrained - np.median(unconstrained, axis=0))
+        points = space.constrain_points(unconstrained + np.nan_to_num(steps))[0]
+        points = np.where(posterior.is_continuous, points, draws)
         where = f"beside the draws, which explains the {posterior.divergence_count:,} divergences"
     for name, values in posterior.compute_terms(points).items():
-        if (is_invalid := ~np.isfinite(values)).mean() > 0.01:
+        is_transformed = name in graph.free and graph.model.rvs_to_transforms[graph.free[name]]
+        if not is_transformed and (is_invalid := ~np.isfinite(values)).mean() > 0.01:
             yield _report_term(posterior, name, points[is_invalid.argmax()], where)
 
 
@@ -181,13 +189,8 @@ def _report_term(space: ParameterSpace, name: str, point: Floats, where: str) ->
     if is_invalid.size > 1 and indices.size:
         text += f", in {indices.size:,} of {is_invalid.size:,} elements: {phrase}"
         heights = is_invalid.astype(float) if values is None else np.nan_to_num(values, posinf=0)
-        series = {
-            "finite": (np.flatnonzero(~is_invalid), heights[~is_invalid]),
-            "not finite": (indices, heights[indices]),
-        }
-        evidence = Evidence(
-            "points", series, "row", "is invalid" if values is None else public_name
-        )
+        y_label = "is invalid" if values is None else public_name
+        evidence = Evidence.from_rows(heights, is_invalid, "not finite", y_label)
     text += f". {explanation}"
     return create_finding(CODE, [public_name, *parents], text, evidence, rows, fix=fix, topic=topic)
 
@@ -241,7 +244,7 @@ def _find_operation(trace: Trace, graph: ModelGraph, name: str) -> Advice | None
         return Advice(text, "pm.gp.util.stabilize(covariance, jitter=1e-6)")
     if np.isinf(trace.evaluate(variable)).any() and np.all(np.isfinite(values) & (values != 0)):
         text += "It overflows. Standardise the predictors, or work with logarithms."
-        return Advice(text, "x = (x - x.mean()) / x.std()", "unscaled_predictor")
+        return Advice(text, STANDARDIZE_FIX, "unscaled_predictor")
     text += (
         "Keep that operand in the operation's domain: give its parameters positive priors or, "
         "for a linear predictor, use `pm.math.exp` as the inverse link. Remove zeros from its "
@@ -331,7 +334,10 @@ def _explain_bounds(trace: Trace, graph: ModelGraph, name: str, row: int) -> Adv
     text = f"The distribution allows only {lower:.6g} to {upper:.6g} in the first of those rows. "
     bound = bounds[int(data.flat[row] > upper)]
     if parents := graph.find_inputs(bound):
-        return Advice(text + BOUND_ADVICE.format(format_names(parents)))
+        limit, fix = "lower=data.max()" if data.flat[row] > upper else "upper=data.min()", ""
+        if (label := describe_expression(bound)) in graph.free:
+            fix = f"pm.Truncated({label!r}, {graph.get_class_name(label)}.dist(…), {limit})"
+        return Advice(text + BOUND_ADVICE.format(format_names(parents)), fix)
     if family.startswith("censored"):
         text += "Record a censored value as the bound itself."
         # `describe_expression` rounds a constant, which could leave the data beyond the bound.
@@ -388,6 +394,17 @@ def _explain_support(
     if invalid.max() < 0:
         text += "The distribution has no negative values. Correct them, or use one that has."
         return Advice(text)
+    for node in toposort(graph.get_parameters(name)):
+        is_link = isinstance(get_core_op(node), INVERSE_LINK_OPS)
+        if (
+            is_link
+            and np.max(abs(operand := trace.evaluate(node.inputs[0]))) > MIN_SATURATED_OPERAND
+        ):
+            text += (
+                f"The inverse link's operand is {describe_values(operand)}, so its result rounds "
+                "to 0 or 1. Standardise the predictors."
+            )
+            return Advice(text, STANDARDIZE_FIX, "unscaled_predictor")
     shape = graph.get_data(name).shape
     settings = [
         f"`{describe_expression(v)}` is {np.broadcast_to(value, shape).flat[row]:.4g}"
@@ -397,6 +414,6 @@ def _explain_support(
     text += f"They are outside the support, where {format_names(settings)}. " if settings else ""
     text += (
         "Correct the data, or choose a distribution that allows them. If a mean or probability is "
-        f"exactly 0 or 1 there, use a link function and standardise its predictors. {bound_advice}"
+        f"exactly 0 or 1 there, use a link function. {bound_advice}"
     )
     return Advice(text)

@@ -41,7 +41,7 @@ from posterior_clinic.diagnosis.findings import (
 from posterior_clinic.diagnosis.graph import ModelGraph
 from posterior_clinic.diagnosis.lessons import CODE_SECTIONS
 from posterior_clinic.diagnosis.posterior import Posterior, read_draws
-from posterior_clinic.diagnosis.predictors import Covariate, build_design, find_covariates
+from posterior_clinic.diagnosis.predictors import build_design, find_covariates
 from posterior_clinic.diagnosis.report import Report
 from posterior_clinic.diagnosis.space import ParameterSpace, draw_starts
 from posterior_clinic.progress import show_progress
@@ -199,19 +199,21 @@ def _run_checks(
                 ("discontinuous_density",), gradients.check_continuity, starts, posterior
             )
     if not has_sampled_well and not runner.has_finding("invalid_log_density"):
+        runner.run_check(("unbounded_density",), degeneracy.check_potentials, starts)
         runner.run_check(("outliers",), misfit.check_extreme_values, posterior or starts)
     runner.run_check(("unscaled_predictor",), scaling.check_kernels, starts, posterior)
+    if idata is None and runner.has_finding("invalid_log_density"):
+        return runner.skip_checks(DEGENERACY_CODES, "the log density is not finite")
 
     seconds = np.inf if idata is None else idata["posterior"].attrs.get("sampling_time", 0)
     seconds = (1 - TIME_MARGIN) * max(MIN_TIME_LIMIT_SECONDS, seconds)
     # The checks above count towards the limit, but always finish: they say why sampling fails.
     with set_deadline(start_time + seconds):
-        covariates: list[Covariate] = []
         for name in graph.observed:
-            arguments = posterior or starts, status, name, table, covariates
+            arguments = posterior or starts, status, name, table
             runner.run_check((*DEGENERACY_CODES, "unscaled_predictor"), _check_design, *arguments)
         if posterior and status:
-            _check_posterior(runner, posterior, status, table, covariates)
+            _check_posterior(runner, posterior, status, table)
     return None
 
 
@@ -220,16 +222,16 @@ def _check_design(
     status: sampler.SamplerStatus | None,
     name: str,
     table: pd.DataFrame | None,
-    all_covariates: list[Covariate],
 ) -> Results:
-    """Check an observed variable's predictors, and add them to `all_covariates`."""
-    covariates = find_covariates(space, name, table)
-    all_covariates += covariates
+    """Run the checks that need an observed variable's design matrix."""
     if np.isfinite(space.graph.get_data(name)).all() and (design := build_design(space, name)):
+        covariates = find_covariates(space, name, table)
         yield from degeneracy.check_exact_fit(space, design)
         yield from degeneracy.check_separation(space, design, covariates)
         if status and isinstance(space, Posterior):
             yield from scaling.check_predictors(space, status, design, covariates)
+            if status.has_failed:
+                yield from degeneracy.check_saturation(space, design)
 
 
 def _check_posterior(
@@ -237,7 +239,6 @@ def _check_posterior(
     posterior: Posterior,
     status: sampler.SamplerStatus,
     table: pd.DataFrame | None,
-    covariates: list[Covariate],
 ) -> None:
     """Run the checks that need draws, with the slowest last, in case time runs out."""
     if not runner.has_finding("unbounded_density"):
@@ -249,7 +250,7 @@ def _check_posterior(
         return runner.skip_checks(DRAW_CODES, "the shapes come first")
     if not runner.has_finding("invalid_log_density"):
         runner.run_check(("invalid_log_density",), density.check_density_near_draws, posterior)
-    runner.run_check(("not_converged",), sampler.check_sampler, posterior, status, covariates)
+    runner.run_check(("not_converged",), sampler.check_sampler, posterior, status)
     runner.run_check(("non_identifiable",), ridges.check_ridges, posterior, status)
     runner.run_check(("funnel",), sampler.check_funnels, posterior, status)
     runner.run_check(("prior_bound",), bounds.check_bounds, posterior)

@@ -21,14 +21,18 @@ from pytensor.graph import ancestors, clone_replace, node_rewriter, rewrite_grap
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.link.vm import VMLinker
 from pytensor.scan.op import Scan
+from pytensor.tensor.rewriting.basic import constant_folding
 from pytensor.tensor.rewriting.blockwise import local_blockwise_alloc
 from pytensor.tensor.rewriting.subtensor import local_blockwise_inc_subtensor
+from pytensor.tensor.shape import Shape
 from pytensor.tensor.special import LogSumExp
 
 logger = logging.getLogger(__name__)
 
 # A batch holds about this many elements of the graph's largest array, to bound memory.
 BATCH_ELEMENT_COUNT = 500_000
+# PyTensor loops over the points in some ops, and the deadline is checked only between batches.
+MAX_BATCH_SIZE = 400
 # The rewrites that the samplers' log densities rely on to avoid overflow.
 REWRITES = ("lower_xtensor", "canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
 # A matrix with this many elements takes about a millisecond to factorise.
@@ -73,6 +77,13 @@ def _expand_slow_ops(fgraph: Any, node: Any) -> list[Any]:
     return [pt.switch(x < -np.log(2), pt.log1p(-pt.exp(x)), pt.log(-pt.expm1(x)))]
 
 
+@node_rewriter([Shape])
+def _fold_static_shape(fgraph: Any, node: Any) -> list[Any] | None:
+    """A symbolic shape gains a batch axis, which breaks graphs such as `ZeroSumNormal`'s."""
+    shape = node.inputs[0].type.shape
+    return None if None in shape else [pt.constant(shape, dtype="int64")]
+
+
 class BatchFunction:
     """A graph as a function whose inputs and outputs have a leading batch axis.
 
@@ -90,7 +101,7 @@ class BatchFunction:
         rewritten: Any = rewrite_graph(
             clone_replace(list(outputs)),
             include=REWRITES,
-            custom_rewrite=in2out(_expand_slow_ops),
+            custom_rewrite=in2out(_expand_slow_ops, _fold_static_shape, constant_folding),
         )
         self._outputs = list(rewritten)
         variables = list(ancestors(self._outputs))
@@ -105,7 +116,8 @@ class BatchFunction:
 
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
         arrays = tuple(a.astype(v.dtype) for a, v in zip(arrays, self._inputs, strict=True))
-        size = 1 if self.is_expensive else max(1, BATCH_ELEMENT_COUNT // self.element_count)
+        size = np.clip(BATCH_ELEMENT_COUNT // self.element_count, 1, MAX_BATCH_SIZE)
+        size = 1 if self.is_expensive else size
         batches = [
             self._evaluate_batch([array[start : start + size] for array in arrays])
             for start in range(0, len(arrays[0]), size)

@@ -4,10 +4,12 @@ import itertools
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from posterior_clinic.arrays import Floats, Mask
 from posterior_clinic.diagnosis.lessons import SECTIONS, Section
 
 logger = logging.getLogger(__name__)
@@ -28,6 +30,14 @@ class Evidence:
     series: Mapping[str, tuple[ArrayLike, ...]]
     x_label: str
     y_label: str
+
+    @classmethod
+    def from_rows(cls, values: Floats, is_marked: Mask, label: str, y_label: str) -> Self:
+        """Values against their row, with some of them marked as `label`."""
+        rows = np.arange(is_marked.size)
+        masks = {"others": ~is_marked, label: is_marked}
+        series = {name: (rows[mask], values[mask]) for name, mask in masks.items()}
+        return cls("points", series, "row", y_label)
 
 
 @dataclass(frozen=True)

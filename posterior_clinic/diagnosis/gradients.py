@@ -119,8 +119,7 @@ def _report_gradient(
         text += f", where `{label}` is {describe_values(values[is_bad])}"
     if is_bad.size > 1 and rows.size:
         text += f" ({starts.graph.describe_rows('', rows)[1]})"
-        series = {"finite": (np.flatnonzero(~is_bad), values[~is_bad])}
-        evidence = Evidence("points", series | {"not finite": (rows, values[is_bad])}, "row", label)
+        evidence = Evidence.from_rows(values.ravel(), is_bad.ravel(), "not finite", label)
     text += (
         ". Keep that operand away from such values before the operation. A `switch` after it does "
         "not help, since both branches are differentiated."

@@ -255,6 +255,9 @@ def _compare_shapes(
         logs = np.log(positive)
         gains["LogNormal"] = fit_regression(logs, compute_normal)[0] - logs.sum()
         gains["Gamma"] = fit_regression(logs, _compute_log_gamma)[0] - logs.sum()
+        # The fits are approximate, so the simpler lognormal is preferred unless it is far worse.
+        if gains["Gamma"] < gains["LogNormal"] + MIN_GAIN:
+            gains["LogNormal"] = max(gains["LogNormal"], gains.pop("Gamma"))
     if low > 0 and high < 1:
         gains["Beta"] = (
             fit_regression(special.logit(y), compute_normal)[0] - np.log(y * (1 - y)).sum()
@@ -271,8 +274,8 @@ def _compare_shapes(
     better = f"raises the log likelihood by {gain:.0f} over a normal or a Student-t."
     if best in ("LogNormal", "Gamma"):
         text = (
-            f"is positive and skewed. Model its logarithm, with a {best} likelihood, and rescale "
-            "the priors to suit."
+            f"is positive and skewed. Use a {best} likelihood, with its predictor and priors on "
+            "the log scale."
         )
         if is_ambiguous:
             text += " If small values could not be recorded, use `pm.Truncated` instead."

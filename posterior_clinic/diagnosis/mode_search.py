@@ -21,6 +21,10 @@ MIN_MODE_WEIGHT = 0.03
 # An unvisited mode is this many sds outside the draws, behind a drop of this much log density.
 MIN_DISTANCE = 2
 MIN_BARRIER = 4
+# This many modes of negligible mass explain a failure of the sampler.
+MIN_MINOR_MODE_COUNT = 2
+# The mass ratio from which the lighter of two modes is negligible.
+MIN_DOMINANT_RATIO = 100
 MAX_OPTIMIZED_COLUMNS = 16
 # The numbers of starts and of scanned points fall as the data and the parameters grow.
 START_COUNT_RANGE = (4, 24)
@@ -36,6 +40,7 @@ ADVICE = (
     "If the modes are the same fit relabelled or mirrored, keep one with an ordered or positive "
     "prior. Otherwise start chains in each, and compare their mass with `pm.sample_smc`."
 )
+START_ADVICE = "Start the chains in the heaviest mode, or narrow the priors to exclude the others."
 
 
 def search_modes(
@@ -64,6 +69,12 @@ def search_modes(
         [(start / units, root) for start in starts],
         min_weight=0,
     )
+    # The optimiser also returns the starts that ran out of steps.
+    probes = [mode.point + np.vstack([mode.root.T, -mode.root.T]) for mode in modes]
+    heights = space.compute_log_density(units * probes).max(axis=1)
+    modes = [mode for mode, height in zip(modes, heights, strict=True) if height < mode.log_density]
+    if not modes:
+        return None
     points = space.constrain_points(units * [mode.point for mode in modes])[0]
     log_masses = np.array([mode.log_weight for mode in modes])
     for group, best in zip(groups, space.unconstrain_points(best_points) / units, strict=True):
@@ -71,7 +82,7 @@ def search_modes(
         log_ratios = log_masses - log_masses[index]
         if finding := find_unvisited_mode(posterior, group, points[index], points, log_ratios):
             return finding
-    return None
+    return _find_minor_modes(posterior, status, points) if status.has_failed else None
 
 
 def find_unvisited_mode(
@@ -96,27 +107,21 @@ def find_unvisited_mode(
         distances = abs(points[index] - reference) / posterior.draws.std(axis=0)
         columns = [c for c in np.argsort(-distances) if is_different[c]]
         labels, ratio = [posterior.get_label(c) for c in columns], log_ratios[index]
-        mass = (
-            f"about {np.exp(ratio):.2g}"
-            if ratio < np.log(100)
-            else f"e^{format_number(ratio, '.0f')}"
-        )
+        mass, advice = f"about {np.exp(ratio):.2g}", ADVICE
+        fix = format_constraint(posterior, columns[0], reference, points[index])
+        if ratio > np.log(MIN_DOMINANT_RATIO):
+            mass, advice = f"e^{format_number(ratio, '.0f')}", START_ADVICE
+            fix = posterior.format_start(points[index], columns)
         missed = [_is_outside(chain, points[index]).any() for chain in posterior.chains]
         visits = "no chain visited" if all(missed) else f"{sum(missed)} of the chains missed"
         text = (
             f"There is a mode that {visits}, with {mass} times the mass of theirs. In it "
             f"{labels[0]} is {points[index, columns[0]]:.3g}, where their draws have "
-            f"{np.median(draws[:, columns[0]]):.3g}. It differs in {format_names(labels)}. {ADVICE}"
+            f"{np.median(draws[:, columns[0]]):.3g}. It differs in {format_names(labels)}. {advice}"
         )
         series = {"from the draws to the other mode": (path[:, columns[0]], values - values[0])}
         evidence = Evidence("lines", series, labels[0], "change in log density")
-        return create_finding(
-            "multimodal",
-            posterior.names[columns],
-            text,
-            evidence,
-            fix=format_constraint(posterior, columns[0], reference, points[index]),
-        )
+        return create_finding("multimodal", posterior.names[columns], text, evidence, fix=fix)
     return None
 
 
@@ -137,6 +142,29 @@ def format_constraint(posterior: Posterior, column: int, first: Floats, second: 
         if np.allclose(a, -b, rtol=0.3)
         else ""
     )
+
+
+def _find_minor_modes(
+    posterior: Posterior, status: SamplerStatus, points: Floats
+) -> Finding | None:
+    """Explain a failed sampler by the maxima after `points[0]`, which trap chains in warm-up."""
+    others = [point for point in points[1:] if _trace_barrier(posterior, points[0], point)]
+    if len(others) < MIN_MINOR_MODE_COUNT:
+        return None
+    # The modes have a range of values in these columns, not merely one other value.
+    spreads = np.std(others, axis=0) / posterior.draws.std(axis=0)
+    columns = np.argsort(-spreads)[: max(1, np.count_nonzero(spreads > MIN_DISTANCE))]
+    modes = np.vstack([points[0], *others])
+    label, values = posterior.get_label(columns[0]), modes[:, columns[0]]
+    text = (
+        f"The log density has separate maxima, with {label} from {values.min():.3g} to "
+        f"{values.max():.3g}. Most of the mass is at {values[0]:.3g}, but a chain that spends its "
+        f"warm-up in another is badly tuned: {status.summary}. {START_ADVICE}"
+    )
+    series = {"local maxima": (values, posterior.compute_log_density(modes))}
+    evidence = Evidence("points", series, label, "log density")
+    fix = posterior.format_start(points[0], columns)
+    return create_finding("multimodal", posterior.names[columns], text, evidence, fix=fix)
 
 
 def _choose_starts(posterior: Posterior, best: Floats) -> Floats:

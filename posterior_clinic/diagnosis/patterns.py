@@ -1,5 +1,6 @@
 """Test residuals against each predictor and grouping, the prediction and the row order."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -74,12 +75,19 @@ def find_bias(label: str, residuals: Residuals, rate: float) -> Finding | None:
     """
     if residuals.sds is None:
         return None
-    errors, weights = residuals.scores.mean(axis=0), 1 / residuals.sds.mean(axis=0)
-    predictions = residuals.predictions.mean(axis=0)
-    terms = {"offset": weights, "factor": weights * predictions}
-    unit_errors, no_terms = errors / np.linalg.norm(errors), np.zeros((errors.size, 1))
+    # A mean over the draws would show the shrinkage of latent variables as a factor.
+    scores, predictions, sds = (
+        _thin_draws(values) for values in (residuals.scores, residuals.predictions, residuals.sds)
+    )
+    terms = {"offset": 1 / sds, "factor": predictions / sds}
+    unit_scores, no_terms = (
+        scores / np.linalg.norm(scores, axis=1)[:, None],
+        np.zeros_like(sds[:1].T),
+    )
     tests = {
-        kind: summarize_patterns([measure_terms(unit_errors, no_terms, term[:, None])])
+        kind: summarize_patterns(
+            measure_terms(y, no_terms, x[:, None]) for x, y in zip(term, unit_scores, strict=True)
+        )
         for kind, term in terms.items()
     }
     # A constant prediction makes the two terms equal, and an offset is the simpler.
@@ -87,7 +95,7 @@ def find_bias(label: str, residuals: Residuals, rate: float) -> Finding | None:
     p_value, fraction = tests[kind]
     if len(tests) * p_value >= rate or fraction < MIN_CAUSAL_FRACTION:
         return None
-    coefficient = errors @ terms[kind] / (terms[kind] @ terms[kind])
+    coefficient = np.vdot(scores, terms[kind]) / np.vdot(terms[kind], terms[kind])
     if kind == "factor":
         shape, term = f"about {1 + coefficient:.3g} times", "a scale factor"
         fix = "mu *= pm.LogNormal('scale_factor', 0, …)"
@@ -99,7 +107,7 @@ def find_bias(label: str, residuals: Residuals, rate: float) -> Finding | None:
         f"sum of squares, {format_p_value(p_value)}). Give the model {term}. If it has one, check "
         "its prior and the data's units."
     )
-    series = {"residuals": (predictions, errors)}
+    series = {"residuals": (predictions[0], scores[0])}
     evidence = Evidence("points", series, PREDICTION_LABEL, f"residual of {label} (sds)")
     return create_finding(CODE, [label], text, evidence, fix=fix)
 
@@ -113,12 +121,10 @@ def find_patterns(
     rate: float,
 ) -> Patterns:
     """`scores` and `predictions` have shape (draws, rows). `rate` is shared between the tests."""
-    draw_count = np.clip(MAX_TESTED_ELEMENTS // scores.shape[1], *DRAW_COUNT_RANGE)
-    step = -(-len(scores) // draw_count)
-    scores, tested = scores[::step], list(covariates)
+    scores, tested = _thin_draws(scores), list(covariates)
     # A mean over the draws would depend on each row's own noise, where it has a latent variable.
     if np.ptp(predictions[0]) > 0:
-        tested.append(Covariate(PREDICTION_LABEL, "", predictions[::step]))
+        tested.append(Covariate(PREDICTION_LABEL, "", _thin_draws(predictions)))
     if has_row_order:
         tested.append(Covariate(ROW_LABEL, "", np.arange(scores.shape[1], dtype=float)))
     candidates = sorted(_test_covariates(scores, tested), key=lambda c: -c.evidence)
@@ -135,6 +141,11 @@ def find_patterns(
             else:
                 found = Patterns(finding, found.spread, fraction > MIN_CAUSAL_FRACTION)
     return found
+
+
+def _thin_draws(values: Floats) -> Floats:
+    draw_count = np.clip(MAX_TESTED_ELEMENTS // values.shape[1], *DRAW_COUNT_RANGE)
+    return values[:: math.ceil(len(values) / draw_count)]
 
 
 def _has_levels(covariate: Covariate) -> bool:
@@ -257,7 +268,7 @@ def _advise_on_trend(shape: str, covariate: Covariate, position: float) -> Advic
         fix = f"mu += pm.Normal('effect', 0, …) * {x}.to_numpy()"
         return Advice("Add it as a predictor.", fix, "omitted_predictor")
     if shape == "line":
-        return Advice("The model cannot follow that slope: check the intercept and the priors.")
+        return Advice("The model cannot follow that slope: check its link, intercept and priors.")
     if shape == "curve":
         fix = f"mu += pm.Normal('curvature', 0, …) * ({x} - {x}.mean()) ** 2"
         return Advice("Its effect is not linear: add its square, or transform it.", fix)

@@ -1,6 +1,7 @@
 """A model's draws as one matrix, and the role of each column."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import xarray as xr
@@ -60,6 +61,14 @@ class Posterior(ParameterSpace):
     def select_draws(self, count: int) -> Indices:
         """The indices of at most `count` draws, evenly spaced through the chains."""
         return np.unique(np.linspace(0, len(self.draws) - 1, count).astype(int))
+
+    def format_start(self, point: Floats, columns: Iterable[int]) -> str:
+        """A call of `pm.sample` that starts the variables of `columns` at `point`."""
+        values = (
+            f"{name!r}: {'…' if self.shapes[name] else format(point[self.columns[name][0]], '.4g')}"
+            for name in dict.fromkeys(self.names[list(columns)])
+        )
+        return f"pm.sample(initvals={{{', '.join(values)}}})"
 
     def build_trace_plot(self, column: int) -> Evidence:
         chains = enumerate(self.chains[..., column])

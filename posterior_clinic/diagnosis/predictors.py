@@ -12,6 +12,7 @@ from pytensor.tensor.math import Dot
 
 from posterior_clinic.arrays import Floats, Indices, Mask
 from posterior_clinic.diagnosis.evaluation import BatchFunction
+from posterior_clinic.diagnosis.graph import ModelGraph
 from posterior_clinic.diagnosis.space import ParameterSpace
 from posterior_clinic.diagnosis.trace import (
     INDEXING_OPS,
@@ -26,10 +27,6 @@ LOCATION_SCALE_INDICES = {"studentt": (1, 2)} | dict.fromkeys(
     ("normal", "lognormal", "laplace", "cauchy", "logistic", "gumbel"), (0, 1)
 )
 INVERSE_LINK_OPS = (ps.Sigmoid, ps.Exp, ps.Erf, ps.Erfc)
-# A predictor's mean, in its sds, from which it can slow NUTS.
-MIN_SLOW_OFFSET = 10
-# Outside this range, a predictor's sd does not suit the usual priors and starting points.
-USUAL_SD_RANGE = (0.02, 100)
 MAX_COVARIATE_COUNT = 60
 MAX_DESIGN_COLUMNS = 300
 MAX_DESIGN_ELEMENTS = 5_000_000
@@ -44,12 +41,6 @@ class Covariate(NamedTuple):
     values: Floats
     is_grouping: bool = False
     is_omitted: bool = False
-
-    @property
-    def is_unscaled(self) -> bool:
-        mean, sd = self.values.mean(), self.values.std()
-        is_predictor = not (self.is_grouping or self.is_omitted)
-        return bool(is_predictor and (abs(mean) > MIN_SLOW_OFFSET * sd or sd > USUAL_SD_RANGE[1]))
 
 
 class Design(NamedTuple):
@@ -202,6 +193,18 @@ def _find_linear_predictor(space: ParameterSpace, name: str) -> Any:
         if is_link and np.shape(trace.evaluate(variable)) == shape:
             return variable.owner.inputs[0]
     return None
+
+
+def find_predicted_names(graph: ModelGraph, names: list[str]) -> list[str]:
+    """The observed variables whose predictions, and not only whose noise, depend on `names`."""
+    found = []
+    for name in graph.observed:
+        parents = set(graph.parents[name])
+        if indices := LOCATION_SCALE_INDICES.get(graph.get_family(name)):
+            parents = set(graph.find_inputs(graph.get_parameters(name)[indices[0]]))
+        if not (parents | graph.find_ancestors(parents)).isdisjoint(names):
+            found.append(graph.get_public_name(name))
+    return found
 
 
 def label_predictor(

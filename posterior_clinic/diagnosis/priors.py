@@ -18,6 +18,7 @@ from posterior_clinic.diagnosis.findings import (
 )
 from posterior_clinic.diagnosis.graph import MAX_PARAMETER_VECTOR_SIZE
 from posterior_clinic.diagnosis.posterior import Posterior, estimate_gain
+from posterior_clinic.diagnosis.predictors import find_predicted_names
 
 # The chance of a conflict anywhere in a model whose parameters were drawn from their priors.
 FALSE_POSITIVE_RATE = 0.002
@@ -139,7 +140,7 @@ def _widen_prior(posterior: Posterior, comparison: _Comparison) -> str:
         return ""
     if graph.get_family(name) == "beta":
         return graph.format_variable(name, "Beta", "1, 1")
-    if comparison.prior.min() >= 0:
+    if comparison.prior.min() >= 0 and graph.model.rvs_to_transforms[graph.free[name]]:
         return graph.format_variable(name, "HalfNormal", "wider_sd")
     return graph.format_variable(name, "Normal", "plausible_value, wider_sd")
 
@@ -224,6 +225,8 @@ def _report_comparisons(
             f" The same holds for {format_names(posterior.get_label(c.column) for c in others)}."
         )
     evidence = Evidence("histogram", {"prior": (first.prior,), "posterior": (draws,)}, label, "")
+    names = [posterior.names[c.column] for c in comparisons]
+    biased = find_predicted_names(posterior.graph, names) if code == "prior_data_conflict" else []
     return create_finding(
-        code, (posterior.names[c.column] for c in comparisons), text, evidence, fix=fix
+        code, names, text, evidence, fix=fix, symptoms=(["residual_pattern"], biased)
     )

@@ -21,7 +21,6 @@ from posterior_clinic.diagnosis.findings import (
     format_names,
 )
 from posterior_clinic.diagnosis.posterior import Posterior
-from posterior_clinic.diagnosis.predictors import Covariate
 from posterior_clinic.diagnosis.settings import Settings, read_settings
 from posterior_clinic.diagnosis.trace import describe_expression
 
@@ -95,9 +94,7 @@ def assess_sampler(posterior: Posterior) -> SamplerStatus:
     return SamplerStatus(variables, failed, has_failed, is_usable, summary, settings)
 
 
-def check_sampler(
-    posterior: Posterior, status: SamplerStatus, covariates: list[Covariate]
-) -> Results:
+def check_sampler(posterior: Posterior, status: SamplerStatus) -> Results:
     """Report a failed sampler, whatever the cause."""
     if not status.has_failed:
         return
@@ -108,8 +105,6 @@ def check_sampler(
     text = (
         f"The sampler failed: {status.summary}. It mixed worst for {format_names(names)}. {advice}"
     )
-    if raw := [c.label for c in covariates if c.is_unscaled and not status.has_poor_settings]:
-        text += f" Standardising {format_names(raw)} may be enough."
     evidence = posterior.build_trace_plot(posterior.columns[names[0]][0])
     yield create_finding("not_converged", names, text, evidence, fix=fix, topic=topic)
 
@@ -161,23 +156,19 @@ def _advise_on_sampler(posterior: Posterior, status: SamplerStatus, names: list[
     if log_densities is not None and not status.is_usable:
         means, sd = log_densities.mean(axis=1), np.median(log_densities.std(axis=1))
         if np.ptp(means) > 10 + 3 * sd:
-            medians = np.median(posterior.chains[means.argmax()], axis=0)[
-                posterior.columns[names[0]]
-            ]
+            point = np.median(posterior.chains[means.argmax()], axis=0)
             advice = (
                 f"A chain is stuck where the log density is {format_number(np.ptp(means), ',.0f')} "
                 "below the best chain's. Start every chain at the best one's values, or narrow the "
                 "priors."
             )
-            start = f"{medians[0]:.4g}" if not posterior.shapes[names[0]] else "…"
-            return Advice(advice, f"pm.sample(initvals={{{names[0]!r}: {start}}})", "stuck_chains")
+            fix = posterior.format_start(point, posterior.columns[names[0]])
+            return Advice(advice, fix, "stuck_chains")
     if posterior.divergence_count > 1 and settings.target_accept < 0.94:
         advice = "Take smaller steps, and if the divergences remain, reparameterise."
         return Advice(advice, "pm.sample(target_accept=0.99)")
     if posterior.divergence_count > 1:
-        return Advice(
-            "The steps are already small, so reparameterise, or narrow the priors' tails."
-        )
+        return Advice("The steps are already small: reparameterise, or narrow the priors' tails.")
     if settings.is_nuts and not settings.is_low_rank:
         advice = "Correlations slow it, and a mass matrix that learns them may help."
         return Advice(advice, "pm.sample(nuts_sampler='nutpie', nuts={'adaptation': 'low_rank'})")

@@ -16,13 +16,7 @@ from posterior_clinic.diagnosis.findings import (
     format_names,
 )
 from posterior_clinic.diagnosis.posterior import Posterior
-from posterior_clinic.diagnosis.predictors import (
-    MIN_SLOW_OFFSET,
-    USUAL_SD_RANGE,
-    Covariate,
-    Design,
-    label_predictor,
-)
+from posterior_clinic.diagnosis.predictors import Covariate, Design, label_predictor
 from posterior_clinic.diagnosis.sampler import SamplerStatus
 from posterior_clinic.diagnosis.space import ParameterSpace
 from posterior_clinic.diagnosis.trace import find_sources, get_core_op
@@ -30,6 +24,10 @@ from posterior_clinic.diagnosis.trace import find_sources, get_core_op
 CODE = "unscaled_predictor"
 # A predictor's mean, in its sds, from which it can conflict with a prior.
 MIN_OFFSET = 2
+# A predictor's mean, in its sds, from which it can slow NUTS.
+MIN_SLOW_OFFSET = 10
+# Outside this range, a predictor's sd does not suit the usual priors and starting points.
+USUAL_SD_RANGE = (0.02, 100)
 # A prior decides a coefficient whose posterior keeps this fraction of its sd.
 MIN_DOMINANT_SD = 0.7
 # The distance from a prior's median, in its sds, at which the data contradict it.

@@ -104,6 +104,12 @@ def add_narrow_prior(is_fixed):
     observe_normal(pm.Normal("level", 0, 5 if is_fixed else 0.1), 0.6 + NOISE)
 
 
+@expect_finding("prior_data_conflict", "pm.Normal('log_median'")
+def add_prior_on_data_scale(is_fixed):
+    log_median = pm.Normal("log_median", 0 if is_fixed else 20, 3)
+    pm.LogNormal("y", log_median, 1, observed=np.exp(3 + NOISE))
+
+
 @expect_finding("prior_unchanged", "a predictor may be zero")
 def add_empty_indicator(is_fixed):
     observe_normal(build_line((GROUP == 1) * is_fixed), NOISE)

@@ -3,6 +3,7 @@
 import arviz as az
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 
 from posterior_clinic import diagnose_model
@@ -90,3 +91,46 @@ def test_group_effects_beside_intercept_are_advised_to_sum_to_zero(fit_linear_mo
     draws = idata["posterior"]["beta"].to_numpy()
     idata = az.from_dict({"posterior": {"intercept": draws[..., 0], "effect": draws[..., 1:]}})
     assert diagnose_model(model, idata, seed=0).findings[0].fix.startswith("pm.ZeroSumNormal")
+
+
+def create_drifting_idata(**shapes):
+    rng = np.random.default_rng(0)
+    draws = {name: rng.normal(1, 0.1, (4, 400, *shape)) for name, shape in shapes.items()}
+    return create_idata(draws | {"noise": np.exp(DRIFTING_DRAWS + CHAIN_INDICES)}, tree_depth=3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_cumulative", "is_reported"),
+    [((20,), False, True), ((20,), True, False), ((), False, False)],
+)
+def test_independent_effect_for_each_row_competes_with_noise(shape, is_cumulative, is_reported):
+    with pm.Model() as model:
+        effect = pm.Normal("effect", shape=shape)
+        mean = effect.cumsum() if is_cumulative else effect
+        pm.Normal("y", mean, pm.HalfNormal("noise"), observed=np.linspace(0, 2, 20))
+    findings = diagnose_model(model, create_drifting_idata(effect=shape), seed=0).findings
+    assert any("for each of the 20" in finding.message for finding in findings) == is_reported
+
+
+@pytest.mark.parametrize("is_triangular", [False, True])
+def test_free_loadings_can_rotate(is_triangular):
+    with pm.Model() as model:
+        loadings = pm.Normal("loadings", shape=(4, 2))
+        loadings = pt.tril(loadings) if is_triangular else loadings
+        mean = pm.Normal("factors", shape=(10, 2)) @ loadings.T
+        y = np.random.default_rng(0).normal(size=(10, 4))
+        pm.Normal("y", mean, pm.HalfNormal("noise"), observed=y)
+    report = diagnose_model(model, create_drifting_idata(loadings=(4, 2), factors=(10, 2)), seed=0)
+    assert ("rotation" in str(report)) != is_triangular
+
+
+def test_support_that_depends_on_positive_parameter_explains_divergences():
+    y = np.random.default_rng(0).uniform(0, 7, 30)
+    with pm.Model() as model:
+        pm.Uniform("y", 0, pm.HalfFlat("limit", initval=50), observed=y)
+    # Under a flat prior, the posterior is a Pareto distribution.
+    draws = y.max() * (1 + np.random.default_rng(1).pareto(y.size - 1, (4, 400)))
+    idata = create_idata({"limit": draws}, diverging=True, tree_depth=2)
+    (finding,) = diagnose_model(model, idata, seed=0).findings
+    assert finding.code == "invalid_log_density"
+    assert finding.fix.endswith("lower=data.max())")

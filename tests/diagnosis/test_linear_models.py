@@ -58,10 +58,10 @@ def test_weak_data_change_prior(fit_linear_model, sd_ratio, is_unchanged):
     assert ("prior_unchanged" in codes) == is_unchanged
 
 
-def test_prior_conflict_precedes_its_symptoms(fit_linear_model):
+def test_prior_conflict_explains_residual_pattern(fit_linear_model):
     codes = get_codes(*fit_linear_model(*simulate_line(), prior_sd=0.1))
     assert codes[0] == "prior_data_conflict"
-    assert "residual_pattern" in codes
+    assert "residual_pattern" not in codes
 
 
 def test_curvature_precedes_its_symptoms(fit_linear_model):

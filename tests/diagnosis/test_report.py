@@ -93,3 +93,13 @@ def test_wrong_data_is_refused(fit_linear_model):
         diagnose_model(model, idata, data={})
     with pytest.raises(ValueError, match="5, got 4"):
         diagnose_model(model, idata, data=pd.DataFrame({"x": range(4)}))
+
+
+def test_zero_sum_density_is_evaluated_in_batches(caplog):
+    with pm.Model() as model:
+        pm.ZeroSumNormal("effect", shape=3)
+    starts = draw_starts(ModelGraph(model), np.random.default_rng(0))
+    with caplog.at_level("DEBUG", "posterior_clinic.diagnosis.evaluation"):
+        log_densities = starts.compute_log_density(starts.draws)
+    assert "cannot be vectorised" not in caplog.text
+    assert log_densities == pytest.approx(-np.sum(starts.draws**2, axis=1) / 2 - np.log(2 * np.pi))

@@ -231,6 +231,18 @@ def add_unused_level_with_flat_prior(is_fixed):
     observe_normal((pm.Normal if is_fixed else pm.Flat)("effect", shape=5)[GROUP])
 
 
+@expect_finding("invalid_log_density", "rounds to 0 or 1", "x.std()")
+def add_saturated_probit(is_fixed):
+    income = pm.Data("income", X if is_fixed else 50_000 + 10_000 * X)
+    pm.Bernoulli("y", pm.math.invprobit(pm.Normal("slope") * income), observed=GROUP % 2)
+
+
+@expect_finding("unbounded_density", "sign of fit", "pm.Potential('fit', -loss)")
+def add_loss_as_potential(is_fixed):
+    loss = ((Y - pm.Normal("slope") * X) ** 2).sum() / 2
+    pm.Potential("fit", -loss if is_fixed else loss)
+
+
 @expect_finding("invalid_gradient", "sqrt(")
 def add_distance_to_itself(is_fixed):
     position = pm.Normal("position", shape=4)

@@ -321,6 +321,6 @@ def _is_explained_by(finding: Finding, cause: Finding) -> bool:
             return is_covered
         case "multimodal" | "funnel" | "prior_unchanged", "non_identifiable":
             return is_covered
-        case "prior_data_conflict", "prior_bound":
+        case ("prior_data_conflict", "prior_bound") | ("prior_unchanged", "prior_data_conflict"):
             return is_covered
     return False

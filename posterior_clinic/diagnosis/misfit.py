@@ -235,15 +235,9 @@ def _find_dispersion(
 def _find_outliers(posterior: Posterior, residuals: Residuals, rate: float) -> tuple[Mask, Floats]:
     """Search the mean residuals, refitting in the directions that the parameters can move them."""
     scores, count = residuals.scores, residuals.scores.shape[1]
-    basis, extra_variance = np.full((count, 1), count**-0.5), float(scores.var(axis=0).mean())
-    if residuals.sds is not None:
-        shifts = residuals.predictions - residuals.predictions.mean(axis=0)
-        shifts /= residuals.sds.mean(axis=0) * np.sqrt(len(shifts))
-        # A direction that the data determine has a singular value near 1.
-        _, singular_values, directions = np.linalg.svd(shifts, full_matrices=False)
-        directions = directions[singular_values > 0.2]
-        if 0 < len(directions) <= min(MAX_REFITTED_DIRECTIONS, count / 5):
-            basis, extra_variance = directions.T, 0
+    basis, extra_variance = residuals.find_fitted_directions(), 0.0
+    if not 0 < basis.shape[1] <= min(MAX_REFITTED_DIRECTIONS, count / 5):
+        basis, extra_variance = np.full((count, 1), count**-0.5), float(scores.var(axis=0).mean())
     is_outlier, errors = find_outliers(
         scores.mean(axis=0), basis, OUTLIER_RATE_FACTOR * rate, posterior.rng, extra_variance
     )

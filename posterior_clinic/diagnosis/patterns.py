@@ -79,22 +79,31 @@ def find_bias(label: str, residuals: Residuals, rate: float) -> Finding | None:
     scores, predictions, sds = (
         _thin_draws(values) for values in (residuals.scores, residuals.predictions, residuals.sds)
     )
-    terms = {"offset": 1 / sds, "factor": predictions / sds}
-    unit_scores, no_terms = (
-        scores / np.linalg.norm(scores, axis=1)[:, None],
-        np.zeros_like(sds[:1].T),
-    )
+    terms = {"offset": 1 / sds}
+    if np.ptp(predictions[0]) > 0:
+        terms["factor"] = predictions / sds
+    unit_scores = scores / np.linalg.norm(scores, axis=1, keepdims=True)
+    no_terms = np.zeros((scores.shape[1], 1))
     tests = {
         kind: summarize_patterns(
             measure_terms(y, no_terms, x[:, None]) for x, y in zip(term, unit_scores, strict=True)
         )
         for kind, term in terms.items()
     }
-    # A constant prediction makes the two terms equal, and an offset is the simpler.
-    kind = max(tests, key=lambda kind: round(tests[kind].explained_fraction, 2))
-    p_value, fraction = tests[kind]
-    if len(tests) * p_value >= rate or fraction < MIN_CAUSAL_FRACTION:
+    kinds = [
+        kind
+        for kind, test in tests.items()
+        if len(tests) * test.p_value < rate and test.explained_fraction > MIN_CAUSAL_FRACTION
+    ]
+    if not kinds:
         return None
+    # The parameters absorb a part of either term, so the two are compared after a refit.
+    directions, errors = residuals.find_fitted_directions(), scores.mean(axis=0)
+    kind = max(
+        kinds,
+        key=lambda kind: measure_terms(errors, directions, terms[kind].mean(axis=0)[:, None]).size,
+    )
+    p_value, fraction = tests[kind]
     coefficient = np.vdot(scores, terms[kind]) / np.vdot(terms[kind], terms[kind])
     if kind == "factor":
         shape, term = f"about {1 + coefficient:.3g} times", "a scale factor"

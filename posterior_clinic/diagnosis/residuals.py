@@ -24,6 +24,8 @@ DRAW_COUNT = 31
 SIMULATION_COUNT = 400
 # The smallest tail probability that a distribution function resolves.
 MIN_TAIL_PROBABILITY = 1e-15
+# A direction that the data determine has a singular value near 1.
+MIN_FITTED_SINGULAR_VALUE = 0.2
 
 
 class Residuals(NamedTuple):
@@ -38,6 +40,15 @@ class Residuals(NamedTuple):
     sds: Floats | None = None
     #: Whether the scores are ranks among simulations, which do not reach far into the tails.
     is_simulated: bool = False
+
+    def find_fitted_directions(self) -> Floats:
+        """Orthonormal columns along which the parameters can move normal errors' scores."""
+        if self.sds is None:
+            return np.zeros((self.indices.size, 0))
+        shifts = self.predictions - self.predictions.mean(axis=0)
+        shifts /= self.sds.mean(axis=0) * np.sqrt(len(shifts))
+        _, singular_values, directions = np.linalg.svd(shifts, full_matrices=False)
+        return directions[singular_values > MIN_FITTED_SINGULAR_VALUE].T
 
 
 def compute_residuals(posterior: Posterior, name: str) -> Residuals:

@@ -36,7 +36,6 @@ MAX_SATURATED_FRACTION = 0.1
 MAX_CHECKED_ELEMENTS = 100
 # The rank correlation between a scale and the prior log density of the variables under it.
 MIN_FUNNEL_CORRELATION = 0.7
-MIN_NON_CENTRED_CORRELATION = 0.9
 
 
 @dataclass(frozen=True)
@@ -189,44 +188,36 @@ def check_funnels(posterior: Posterior, status: SamplerStatus) -> Results:
     indices = posterior.select_draws(100 if posterior.density.is_expensive else 1000)
     terms = posterior.compute_terms(posterior.draws[indices])
     funnels = []
-    for child, scales in posterior.scales.items():
-        is_centred = bool(posterior.graph.parents[child])
-        for scale in sorted(scales - {child}):
-            # Offsets often follow their scale harmlessly, so that needs a plain failure.
-            signs = [status.has_failed, scale in slow_names]
-            if not (any([*signs, has_divergences]) if is_centred else all(signs)):
+    for child in posterior.scales:
+        # A single child has a noisy density, which weakens the correlation.
+        limit = MIN_FUNNEL_CORRELATION - 0.2 * (posterior.columns[child].size == 1)
+        for scale in sorted(posterior.graph.parents[child]):
+            if not (status.has_failed or scale in slow_names or has_divergences):
                 continue
             for column in posterior.columns[scale][:MAX_CHECKED_ELEMENTS]:
                 values = posterior.draws[indices, column]
                 if np.ptp(values) > 0 and np.ptp(terms[child]) > 0:
-                    correlation = stats.spearmanr(values, terms[child]).statistic
-                    # A single child has a noisy density, which weakens the correlation.
-                    is_scalar = posterior.columns[child].size == 1
-                    limit = MIN_FUNNEL_CORRELATION if is_centred else MIN_NON_CENTRED_CORRELATION
-                    if abs(correlation) > limit - 0.2 * is_scalar:
-                        funnels.append((is_centred, abs(correlation), column, child))
+                    correlation = abs(stats.spearmanr(values, terms[child]).statistic)
+                    if correlation > limit:
+                        funnels.append((correlation, column, child))
     if not funnels:
         return
-    is_centred, correlation, column, child = max(funnels)
-    funnels = sorted((f for f in funnels if f[0] == is_centred), reverse=True)
+    funnels.sort(reverse=True)
+    correlation, column, child = funnels[0]
     label, values = posterior.get_label(column), posterior.draws[:, column]
     low, high = np.quantile(values, [0.01, 0.99])
     text = (
         f"The spread of {child} follows {label}, which ranges from {low:.3g} to {high:.3g} (rank "
         f"correlation {correlation:.2f} with its log density), so no one step size suits the "
-        f"whole posterior: {status.summary}. "
+        f"whole posterior: {status.summary}. Non-centre it: sample standard normal offsets, and "
+        f"scale them to give {child}."
     )
-    if is_centred:
-        text += f"Non-centre it: sample standard normal offsets, and scale them to give {child}."
-        fix = _format_non_centred(posterior, child, posterior.names[column])
-    else:
-        fix = f"pm.Normal('effect', 0, {posterior.names[column]}, shape={posterior.shapes[child]})"
-        text += "The data determine these effects well, so centre them: sample them directly."
+    fix = _format_non_centred(posterior, child, posterior.names[column])
     x, x_label = (np.log10(values), f"log10 {label}") if low > 0 else (values, label)
     y, is_divergent = posterior.draws[:, posterior.columns[child][0]], posterior.is_divergent
     series = {"draws": (x, y), "divergent": (x[is_divergent], y[is_divergent])}
     evidence = Evidence("points", series, x_label, posterior.get_label(posterior.columns[child][0]))
-    names = [name for *_, column, child in funnels for name in (posterior.names[column], child)]
+    names = [name for _, column, child in funnels for name in (posterior.names[column], child)]
     yield create_finding("funnel", names, text, evidence, fix=fix)
 
 

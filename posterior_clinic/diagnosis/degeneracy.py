@@ -1,10 +1,9 @@
-"""Find data on which the likelihood has no maximum: an exact fit, or a separated outcome."""
+"""Find a likelihood with no maximum: an exact fit, a separated outcome or a wrong sign."""
 
 import numpy as np
 from scipy import optimize
 
 from posterior_clinic.arrays import Floats
-from posterior_clinic.diagnosis.evaluation import BatchFunction
 from posterior_clinic.diagnosis.findings import (
     POSTERIOR_CODES,
     PRIOR_CODES,
@@ -22,7 +21,6 @@ from posterior_clinic.diagnosis.predictors import (
     label_predictor,
 )
 from posterior_clinic.diagnosis.space import ParameterSpace
-from posterior_clinic.diagnosis.trace import find_sources
 
 MAX_SCALE_COUNT = 200
 # A scale is tested at this fraction of its value, and at the square of it.
@@ -32,6 +30,9 @@ MAX_COLLAPSED_FRACTION = 1e-9
 # A prior is wide if it allows a change of this many log odds for each sd of its predictor.
 MIN_WIDE_PRIOR_SD = 6
 MAX_SEPARATION_ROWS = 20_000
+MIN_SATURATED_ROWS = 5
+# A density is unbounded if it rises each time that a variable is multiplied by the next of these.
+GROWTH_FACTORS = 10.0 ** np.array([2, 6, 12, 24])
 SCALE_ADVICE = (
     "Remove those data, add noise if they were simulated without it, or give the scale a prior "
     "that excludes 0."
@@ -44,8 +45,7 @@ def check_exact_fit(space: ParameterSpace, design: Design) -> Results:
     if not (indices := LOCATION_SCALE_INDICES.get(graph.get_family(name))):
         return
     scale, data = graph.get_parameters(name)[indices[1]], graph.get_data(name)
-    names = find_sources([scale], graph.inputs.values()).get(scale, ())
-    is_scale = space.select_columns(names) & space.is_continuous
+    is_scale = space.select_columns(graph.find_inputs(scale)) & space.is_continuous
     is_scale[design.columns] = False
     if not 0 < is_scale.sum() <= MAX_SCALE_COUNT:
         return
@@ -53,7 +53,7 @@ def check_exact_fit(space: ParameterSpace, design: Design) -> Results:
     columns, start = np.flatnonzero(is_scale), space.draws[-1]
     points = np.tile(start, (columns.size + 1, 1))
     points[np.arange(columns.size), columns] *= 1.1
-    function = BatchFunction(list(graph.inputs.values()), [scale])
+    function = graph.build_function([scale])
     scales = evaluate_rows(space, function, points, data.shape)
     for column, is_member in zip(columns, scales[:-1] != scales[-1], strict=True):
         matrix, point, errors = design.matrix[is_member], start.copy(), []
@@ -82,11 +82,7 @@ def check_exact_fit(space: ParameterSpace, design: Design) -> Results:
                 f"variance{where}: {state}. The density grows without bound as that noise goes to "
                 f"0. {SCALE_ADVICE}"
             )
-            series = {
-                "others": (np.flatnonzero(~is_member), y[~is_member]),
-                "no variance": (np.flatnonzero(is_member), y[is_member]),
-            }
-            evidence = Evidence("points", series, "row", public_name)
+            evidence = Evidence.from_rows(y, is_member, "no variance", public_name)
             variables = [space.names[column], public_name]
             fix = (
                 graph.format_variable(variables[0], "InverseGamma", "3, …")
@@ -121,6 +117,58 @@ def check_collapse(posterior: Posterior) -> Results:
             fix = graph.format_variable(name, "InverseGamma", "3, …")
             yield create_finding("unbounded_density", [name], text, fix=fix)
             return
+
+
+def check_potentials(starts: ParameterSpace) -> Results:
+    """Find a variable along which a potential makes the log density grow without bound."""
+    graph = starts.graph
+    for name in sorted(graph.find_ancestors(graph.potentials) & set(graph.continuous_names)):
+        points = starts.draws[-1] * GROWTH_FACTORS[:, None] ** starts.select_columns([name])
+        if (np.diff(starts.compute_log_density(points)) > 0).all():
+            potentials = [term for term in graph.potentials if name in graph.find_ancestors([term])]
+            text = (
+                f"The log density grows without bound as {name} moves away from 0. Check the sign "
+                f"of {format_names(potentials)}: a Potential is added to the log density, so a "
+                "loss or a negative log likelihood must be negated."
+            )
+            fix = f"pm.Potential({potentials[0]!r}, -loss)"
+            yield create_finding("unbounded_density", [name, *potentials], text, fix=fix)
+            return
+
+
+def check_saturation(posterior: Posterior, design: Design) -> Results:
+    """Find a normal variable with an element for each row, which competes with the free noise."""
+    graph, name, shape = posterior.graph, design.name, posterior.graph.get_data(design.name).shape
+    if graph.get_family(name) != "normal" or len(design.matrix) < MIN_SATURATED_ROWS:
+        return
+    location, scale = map(graph.find_inputs, graph.get_parameters(name))
+    for effect in location if scale else ():
+        columns, child_count = (
+            posterior.columns[effect],
+            sum(effect in p for p in graph.parents.values()),
+        )
+        if (
+            graph.get_family(effect) != "normal"
+            or columns.size != len(design.matrix)
+            or child_count > 1
+        ):
+            continue
+        points = posterior.draws[[0, 0]]
+        points[1, columns[columns.size // 2]] += 1
+        if (
+            np.count_nonzero(
+                np.diff(evaluate_rows(posterior, design.predictor, points, shape), axis=0)
+            )
+            == 1
+        ):
+            text = (
+                f"{effect} has an element for each of the {columns.size:,} values of {name}, so "
+                f"the data can hardly separate it from the noise, {format_names(scale)}. If it is "
+                "a coefficient, make it a scalar. Otherwise remove it, and add its variance to "
+                "that of the noise."
+            )
+            symptoms = ("funnel", "prior_unchanged"), [effect, *scale]
+            yield create_finding("non_identifiable", [effect, *scale], text, symptoms=symptoms)
 
 
 def check_separation(space: ParameterSpace, design: Design, covariates: list[Covariate]) -> Results:
@@ -164,7 +212,7 @@ def check_separation(space: ParameterSpace, design: Design, covariates: list[Cov
     is_separated = abs(scores) > 1e-5 * abs(scores).max()
     text = (
         f"{is_separated.sum():,} of the {data.size:,} values of {public_name} are predicted "
-        f"perfectly by {labels}, and none is predicted wrongly. The likelihood rises for ever as "
+        f"perfectly by {labels}, and none is predicted wrongly. The likelihood keeps rising as "
         f"{format_names(space.get_label(design.columns[i]) for i in slopes)} grows, so "
         + (
             "the posterior is improper. "

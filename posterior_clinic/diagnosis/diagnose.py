@@ -1,6 +1,7 @@
 """Run every check that applies, and put causes before their symptoms."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -25,7 +26,7 @@ from posterior_clinic.diagnosis import (
     shapes,
     structure,
 )
-from posterior_clinic.diagnosis.evaluation import limit_cpu_time
+from posterior_clinic.diagnosis.evaluation import set_deadline
 from posterior_clinic.diagnosis.findings import (
     DRAW_CODES,
     MISFIT_CODES,
@@ -40,7 +41,7 @@ from posterior_clinic.diagnosis.findings import (
 from posterior_clinic.diagnosis.graph import ModelGraph
 from posterior_clinic.diagnosis.lessons import CODE_SECTIONS
 from posterior_clinic.diagnosis.posterior import Posterior, read_draws
-from posterior_clinic.diagnosis.predictors import Covariate, build_design, find_covariates
+from posterior_clinic.diagnosis.predictors import build_design, find_covariates
 from posterior_clinic.diagnosis.report import Report
 from posterior_clinic.diagnosis.space import ParameterSpace, draw_starts
 from posterior_clinic.progress import show_progress
@@ -59,6 +60,8 @@ DENSITY_CODES = (
 GEOMETRY_CODES = {*DENSITY_CODES, "non_identifiable", "multimodal", "funnel", "prior_bound"}
 MIN_DRAW_COUNT = 8
 MIN_TIME_LIMIT_SECONDS = 5
+# The fraction of the time limit that is reserved for the step in progress at the deadline.
+TIME_MARGIN = 0.1
 
 
 class _Runner:
@@ -128,8 +131,8 @@ def diagnose_model(
     if not isinstance(data, pd.DataFrame | None):
         raise TypeError(f"data must be a pandas.DataFrame, got {type(data).__name__}")
     rng, graph = np.random.default_rng(seed), ModelGraph(model)
-    obstacle = _describe_missing_draws(graph, idata)
-    if data is not None and not obstacle:
+    skip_reason = _describe_missing_draws(graph, idata)
+    if data is not None and not skip_reason:
         counts = [n for name in graph.observed for n in graph.find_observed_mask(name).shape[:1]]
         if counts and len(data) not in counts:
             raise ValueError(
@@ -143,9 +146,9 @@ def diagnose_model(
         show_progress(desc="Diagnosing", unit=" checks") as progress,
     ):
         runner = _Runner(progress)
-        if obstacle:
-            runner.skip_checks(DRAW_CODES, obstacle)
-        _run_checks(runner, graph, None if obstacle else idata, data, rng)
+        if skip_reason:
+            runner.skip_checks(DRAW_CODES, skip_reason)
+        _run_checks(runner, graph, None if skip_reason else idata, data, rng)
     return _build_report(runner.results, runner.sampler_summary)
 
 
@@ -157,6 +160,7 @@ def _run_checks(
     rng: np.random.Generator,
 ) -> None:
     """Run the checks in order, and stop at a fault that would make the later ones meaningless."""
+    start_time = time.thread_time()
     later_codes = (*DENSITY_CODES, *(DRAW_CODES if idata is not None else ()))
     runner.run_check(
         ("no_likelihood", "disconnected_parameter"), structure.check_connections, graph
@@ -195,17 +199,21 @@ def _run_checks(
                 ("discontinuous_density",), gradients.check_continuity, starts, posterior
             )
     if not has_sampled_well and not runner.has_finding("invalid_log_density"):
+        runner.run_check(("unbounded_density",), degeneracy.check_potentials, starts)
         runner.run_check(("outliers",), misfit.check_extreme_values, posterior or starts)
     runner.run_check(("unscaled_predictor",), scaling.check_kernels, starts, posterior)
+    if idata is None and runner.has_finding("invalid_log_density"):
+        return runner.skip_checks(DEGENERACY_CODES, "the log density is not finite")
 
     seconds = np.inf if idata is None else idata["posterior"].attrs.get("sampling_time", 0)
-    with limit_cpu_time(max(MIN_TIME_LIMIT_SECONDS, seconds)):
-        covariates: list[Covariate] = []
+    seconds = (1 - TIME_MARGIN) * max(MIN_TIME_LIMIT_SECONDS, seconds)
+    # The checks above count towards the limit, but always finish: they say why sampling fails.
+    with set_deadline(start_time + seconds):
         for name in graph.observed:
-            arguments = posterior or starts, status, name, table, covariates
+            arguments = posterior or starts, status, name, table
             runner.run_check((*DEGENERACY_CODES, "unscaled_predictor"), _check_design, *arguments)
         if posterior and status:
-            _check_posterior(runner, posterior, status, table, covariates)
+            _check_posterior(runner, posterior, status, table)
     return None
 
 
@@ -214,16 +222,16 @@ def _check_design(
     status: sampler.SamplerStatus | None,
     name: str,
     table: pd.DataFrame | None,
-    all_covariates: list[Covariate],
 ) -> Results:
-    """Check an observed variable's predictors, and add them to `all_covariates`."""
-    covariates = find_covariates(space, name, table)
-    all_covariates += covariates
+    """Run the checks that need an observed variable's design matrix."""
     if np.isfinite(space.graph.get_data(name)).all() and (design := build_design(space, name)):
+        covariates = find_covariates(space, name, table)
         yield from degeneracy.check_exact_fit(space, design)
         yield from degeneracy.check_separation(space, design, covariates)
         if status and isinstance(space, Posterior):
             yield from scaling.check_predictors(space, status, design, covariates)
+            if status.has_failed:
+                yield from degeneracy.check_saturation(space, design)
 
 
 def _check_posterior(
@@ -231,16 +239,18 @@ def _check_posterior(
     posterior: Posterior,
     status: sampler.SamplerStatus,
     table: pd.DataFrame | None,
-    covariates: list[Covariate],
 ) -> None:
     """Run the checks that need draws, with the slowest last, in case time runs out."""
     if not runner.has_finding("unbounded_density"):
         runner.run_check(("unbounded_density",), degeneracy.check_collapse, posterior)
     if runner.has_finding("unbounded_density"):
         return runner.skip_checks(DRAW_CODES, "the draws of an unbounded density mean nothing")
+    runner.run_check(("shape_mismatch",), shapes.check_scalar_labels, posterior)
+    if runner.has_finding("shape_mismatch"):
+        return runner.skip_checks(DRAW_CODES, "the shapes come first")
     if not runner.has_finding("invalid_log_density"):
         runner.run_check(("invalid_log_density",), density.check_density_near_draws, posterior)
-    runner.run_check(("not_converged",), sampler.check_sampler, posterior, status, covariates)
+    runner.run_check(("not_converged",), sampler.check_sampler, posterior, status)
     runner.run_check(("non_identifiable",), ridges.check_ridges, posterior, status)
     runner.run_check(("funnel",), sampler.check_funnels, posterior, status)
     runner.run_check(("prior_bound",), bounds.check_bounds, posterior)
@@ -311,6 +321,6 @@ def _is_explained_by(finding: Finding, cause: Finding) -> bool:
             return is_covered
         case "multimodal" | "funnel" | "prior_unchanged", "non_identifiable":
             return is_covered
-        case "prior_data_conflict", "prior_bound":
+        case ("prior_data_conflict", "prior_bound") | ("prior_unchanged", "prior_data_conflict"):
             return is_covered
     return False

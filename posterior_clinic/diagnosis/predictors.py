@@ -12,6 +12,7 @@ from pytensor.tensor.math import Dot
 
 from posterior_clinic.arrays import Floats, Indices, Mask
 from posterior_clinic.diagnosis.evaluation import BatchFunction
+from posterior_clinic.diagnosis.graph import ModelGraph
 from posterior_clinic.diagnosis.space import ParameterSpace
 from posterior_clinic.diagnosis.trace import (
     INDEXING_OPS,
@@ -26,10 +27,6 @@ LOCATION_SCALE_INDICES = {"studentt": (1, 2)} | dict.fromkeys(
     ("normal", "lognormal", "laplace", "cauchy", "logistic", "gumbel"), (0, 1)
 )
 INVERSE_LINK_OPS = (ps.Sigmoid, ps.Exp, ps.Erf, ps.Erfc)
-# A predictor's mean, in its sds, from which it can slow NUTS.
-MIN_SLOW_OFFSET = 10
-# Outside this range, a predictor's sd does not suit the usual priors and starting points.
-USUAL_SD_RANGE = (0.02, 100)
 MAX_COVARIATE_COUNT = 60
 MAX_DESIGN_COLUMNS = 300
 MAX_DESIGN_ELEMENTS = 5_000_000
@@ -44,12 +41,6 @@ class Covariate(NamedTuple):
     values: Floats
     is_grouping: bool = False
     is_omitted: bool = False
-
-    @property
-    def is_unscaled(self) -> bool:
-        mean, sd = self.values.mean(), self.values.std()
-        is_predictor = not (self.is_grouping or self.is_omitted)
-        return bool(is_predictor and (abs(mean) > MIN_SLOW_OFFSET * sd or sd > USUAL_SD_RANGE[1]))
 
 
 class Design(NamedTuple):
@@ -79,8 +70,8 @@ def find_covariates(
             continue
         if covariate.is_omitted and _is_same(covariate, outcome, is_monotonic=True):
             continue
-        if twin := next((column for column in columns if _is_same(covariate, column)), None):
-            covariate = covariate._replace(label=twin.label, code=twin.code)
+        if duplicate := next((column for column in columns if _is_same(covariate, column)), None):
+            covariate = covariate._replace(label=duplicate.label, code=duplicate.code)
         distinct.append(covariate)
     return distinct
 
@@ -96,8 +87,8 @@ def _read_graph(space: ParameterSpace, name: str, is_observed: Mask) -> Iterator
             is_index or isinstance(node.op, Elemwise) or isinstance(op, Dot)
         ):
             continue
-        partner = describe_expression(next(v for v in node.inputs if v in sources), depth=2)
-        partner = partner.removesuffix("[…]")
+        parameter_label = describe_expression(next(v for v in node.inputs if v in sources), depth=2)
+        parameter_label = parameter_label.removesuffix("[…]")
         for variable in (v for v in node.inputs if v not in sources and hasattr(v, "ndim")):
             values, own_name = np.asarray(trace.evaluate(variable)), strip_views(variable).name
             if values.size < 2 or not np.isfinite(values).all():
@@ -106,17 +97,21 @@ def _read_graph(space: ParameterSpace, name: str, is_observed: Mask) -> Iterator
                 matrix = values if values.shape[0] == shape[0] else values.T
                 if matrix.ndim != 2 or matrix.shape[:1] != shape or matrix.shape[1] >= shape[0]:
                     continue
-                dims = graph.model.named_vars_to_dims.get(own_name or partner, [None])
+                dims = graph.model.named_vars_to_dims.get(own_name or parameter_label, [None])
                 labels = graph.model.coords.get(dims[-1]) or ()
                 for index, column in enumerate(matrix.T[:MAX_COVARIATE_COUNT]):
                     title = labels[index] if len(labels) == matrix.shape[1] else index
-                    label = f"column {title} of {own_name or f'the predictors of {partner}'}"
+                    label = (
+                        f"column {title} of {own_name or f'the predictors of {parameter_label}'}"
+                    )
                     code = f"{own_name or 'X'}[:, {index}]"
                     yield Covariate(label, code, column[is_observed].astype(float))
             elif values.ndim == len(shape) and all(
                 n in (1, m) for n, m in zip(values.shape, shape, strict=True)
             ):
-                label = own_name or f"the {'index' if is_index else 'predictor'} of {partner}"
+                label = (
+                    own_name or f"the {'index' if is_index else 'predictor'} of {parameter_label}"
+                )
                 rows = np.broadcast_to(values, shape)[is_observed].astype(float)
                 yield Covariate(label, own_name or ("index" if is_index else "x"), rows, is_index)
     dims = graph.model.named_vars_to_dims.get(graph.get_public_name(name), [None] * len(shape))
@@ -155,17 +150,15 @@ def _is_same(first: Covariate, second: Covariate, is_monotonic: bool = False) ->
 def build_design(space: ParameterSpace, name: str) -> Design | None:
     """None if the likelihood has no linear predictor, or that is too costly to differentiate."""
     graph, shape = space.graph, space.graph.get_data(name).shape
-    predictor = _find_linear_predictor(space, name)
-    sources = find_sources([] if predictor is None else [predictor], graph.inputs.values())
+    if (predictor := _find_linear_predictor(space, name)) is None:
+        return None
     limit = min(MAX_DESIGN_COLUMNS, MAX_DESIGN_ELEMENTS // max(1, np.prod(shape)))
     limit = 20 if graph.density.is_expensive else limit
-    names = sorted(sources.get(predictor, ()), key=lambda n: (space.columns[n].size, n))
+    names = sorted(graph.find_inputs(predictor), key=lambda n: space.columns[n].size)
     is_within_limit = np.cumsum([space.columns[n].size for n in names]) <= limit
     selected = [n for n, is_kept in zip(names, is_within_limit, strict=True) if is_kept]
     columns = np.flatnonzero(space.select_columns(selected) & space.is_continuous)
-    if predictor is None:
-        return None
-    function = BatchFunction(list(graph.inputs.values()), [predictor])
+    function = graph.build_function([predictor])
     matrices = []
     for point in space.draws[[-1, 1]]:
         steps = DIFFERENCE_STEP * np.where(point[columns] == 0, 1, abs(point[columns]))
@@ -200,6 +193,18 @@ def _find_linear_predictor(space: ParameterSpace, name: str) -> Any:
         if is_link and np.shape(trace.evaluate(variable)) == shape:
             return variable.owner.inputs[0]
     return None
+
+
+def find_predicted_names(graph: ModelGraph, names: list[str]) -> list[str]:
+    """The observed variables whose predictions, and not only whose noise, depend on `names`."""
+    found = []
+    for name in graph.observed:
+        parents = set(graph.parents[name])
+        if indices := LOCATION_SCALE_INDICES.get(graph.get_family(name)):
+            parents = set(graph.find_inputs(graph.get_parameters(name)[indices[0]]))
+        if not (parents | graph.find_ancestors(parents)).isdisjoint(names):
+            found.append(graph.get_public_name(name))
+    return found
 
 
 def label_predictor(

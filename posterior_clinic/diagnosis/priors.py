@@ -18,16 +18,17 @@ from posterior_clinic.diagnosis.findings import (
 )
 from posterior_clinic.diagnosis.graph import MAX_PARAMETER_VECTOR_SIZE
 from posterior_clinic.diagnosis.posterior import Posterior, estimate_gain
+from posterior_clinic.diagnosis.predictors import find_predicted_names
 
 # The chance of a conflict anywhere in a model whose parameters were drawn from their priors.
 FALSE_POSITIVE_RATE = 0.002
-# A prior that moves the posterior by fewer of its sds does no harm.
+# A prior that moves the posterior by fewer of its sds has a negligible effect.
 MIN_PRIOR_SHIFT = 0.1
-# The Kullback–Leibler divergence from the prior, in nats, below which nothing was learned. Data
-# seldom say much about a hyperparameter or a shape, so the limit for those is lower.
+# The Kullback–Leibler divergence from the prior, in nats, below which it is unchanged. Data
+# seldom constrain a hyperparameter or a shape, so the limit for those is lower.
 MIN_DIVERGENCE = 0.04
 MIN_HYPERPARAMETER_DIVERGENCE = 0.005
-# Data that remove a quarter of the prior's variance are weak, but they taught something.
+# Data that remove a quarter of the prior's variance are weak, but informative.
 MIN_UNCHANGED_SD = 0.87
 # A prior dominates if the posterior keeps this fraction of its sd.
 MIN_DOMINANT_SD = 0.8
@@ -125,7 +126,7 @@ def check_priors(posterior: Posterior) -> Results:
         )
     if unchanged:
         text = (
-            "The data taught the model almost nothing about it. Plot prior predictive draws beside "
+            "The data carry almost no information about it. Plot prior predictive draws beside "
             "the data: the assumed noise may hide its effect, a predictor may be zero or in the "
             "wrong units, or an index may never select it."
         )
@@ -139,7 +140,7 @@ def _widen_prior(posterior: Posterior, comparison: _Comparison) -> str:
         return ""
     if graph.get_family(name) == "beta":
         return graph.format_variable(name, "Beta", "1, 1")
-    if comparison.prior.min() >= 0:
+    if comparison.prior.min() >= 0 and graph.model.rvs_to_transforms[graph.free[name]]:
         return graph.format_variable(name, "HalfNormal", "wider_sd")
     return graph.format_variable(name, "Normal", "plausible_value, wider_sd")
 
@@ -224,6 +225,8 @@ def _report_comparisons(
             f" The same holds for {format_names(posterior.get_label(c.column) for c in others)}."
         )
     evidence = Evidence("histogram", {"prior": (first.prior,), "posterior": (draws,)}, label, "")
+    names = [posterior.names[c.column] for c in comparisons]
+    biased = find_predicted_names(posterior.graph, names) if code == "prior_data_conflict" else []
     return create_finding(
-        code, (posterior.names[c.column] for c in comparisons), text, evidence, fix=fix
+        code, names, text, evidence, fix=fix, symptoms=(["residual_pattern"], biased)
     )

@@ -14,13 +14,13 @@ from posterior_clinic.checks.convergence import (
     format_number,
 )
 from posterior_clinic.diagnosis.findings import (
+    Advice,
     Evidence,
     Results,
     create_finding,
     format_names,
 )
 from posterior_clinic.diagnosis.posterior import Posterior
-from posterior_clinic.diagnosis.predictors import Covariate
 from posterior_clinic.diagnosis.settings import Settings, read_settings
 from posterior_clinic.diagnosis.trace import describe_expression
 
@@ -36,7 +36,6 @@ MAX_SATURATED_FRACTION = 0.1
 MAX_CHECKED_ELEMENTS = 100
 # The rank correlation between a scale and the prior log density of the variables under it.
 MIN_FUNNEL_CORRELATION = 0.7
-MIN_NON_CENTRED_CORRELATION = 0.9
 
 
 @dataclass(frozen=True)
@@ -94,9 +93,7 @@ def assess_sampler(posterior: Posterior) -> SamplerStatus:
     return SamplerStatus(variables, failed, has_failed, is_usable, summary, settings)
 
 
-def check_sampler(
-    posterior: Posterior, status: SamplerStatus, covariates: list[Covariate]
-) -> Results:
+def check_sampler(posterior: Posterior, status: SamplerStatus) -> Results:
     """Report a failed sampler, whatever the cause."""
     if not status.has_failed:
         return
@@ -107,30 +104,23 @@ def check_sampler(
     text = (
         f"The sampler failed: {status.summary}. It mixed worst for {format_names(names)}. {advice}"
     )
-    if raw := [c.label for c in covariates if c.is_unscaled and not status.has_poor_settings]:
-        text += f" Standardising {format_names(raw)} may be enough."
-    column = posterior.columns[names[0]][0]
-    traces = enumerate(posterior.chains[..., column])
-    series = {f"chain {index}": (np.arange(trace.size), trace) for index, trace in traces}
-    evidence = Evidence("lines", series, "draw", posterior.get_label(column))
+    evidence = posterior.build_trace_plot(posterior.columns[names[0]][0])
     yield create_finding("not_converged", names, text, evidence, fix=fix, topic=topic)
 
 
-def _advise_on_sampler(
-    posterior: Posterior, status: SamplerStatus, names: list[str]
-) -> tuple[str, str, str]:
-    """The advice, the line of PyMC and the topic that suit the model and the sampler's settings."""
+def _advise_on_sampler(posterior: Posterior, status: SamplerStatus, names: list[str]) -> Advice:
+    """The advice that suits the model and the sampler's settings."""
     graph, settings = posterior.graph, status.settings
     if corrections := settings.list_corrections():
         advice = "Its settings are well below the defaults."
-        return advice, f"pm.sample({', '.join(corrections)})", ""
+        return Advice(advice, f"pm.sample({', '.join(corrections)})")
     if flat := [name for name in status.failed_names if graph.get_family(name).endswith("flat")]:
         advice = (
             f"The prior of {format_names(flat)} is flat, so the posterior may be improper: give it "
             "a proper prior."
         )
         prior = ("Normal", "0, …") if graph.get_family(flat[0]) == "flat" else ("HalfNormal", "…")
-        return advice, graph.format_variable(flat[0], *prior), "improper_posterior"
+        return Advice(advice, graph.format_variable(flat[0], *prior), "improper_posterior")
     discrete = [name for name in graph.free if name not in graph.continuous_names]
     if connected := [name for name in discrete if name in graph.connected_names]:
         advice = (
@@ -138,20 +128,20 @@ def _advise_on_sampler(
             "slowly. Sum over the values, with `pm.Mixture` for labels, or use a continuous "
             "variable."
         )
-        return advice, "", "discrete_variables"
+        return Advice(advice, "", "discrete_variables")
     if discrete and (settings.is_nuts or not graph.continuous_names):
         advice = (
             f"NUTS cannot move the discrete {format_names(discrete)}, on which no observation "
             "depends. Add predictions to the model after sampling, and draw them separately."
         )
         fix = f"pm.sample_posterior_predictive(idata, var_names={discrete})"
-        return advice, fix, "discrete_variables"
+        return Advice(advice, fix, "discrete_variables")
     if settings.has_other_steps:
         advice = (
             "It took steps without gradients, which mix slowly. Remove `step=`, and write any "
             "wrapped Python function with PyTensor's operations, so that NUTS can be used."
         )
-        return advice, "", ""
+        return Advice(advice)
     for name in names:
         largest = posterior.draws[:, posterior.columns[name]].max()
         if graph.get_family(name) == "beta" and largest > 1 - 1e-12:
@@ -159,36 +149,29 @@ def _advise_on_sampler(
                 f"The draws of {name} round to 1, where no step size helps. Put a prior of "
                 "moderate width on its log odds."
             )
-            log_odds = graph.format_variable(name, "Normal", "…, 1.5")
-            log_odds = log_odds.replace(repr(name), repr(f"{name}_log_odds"), 1)
-            return advice, f"{name} = pm.math.sigmoid({log_odds})", ""
+            log_odds = graph.format_variable(name, "Normal", "…, 1.5", suffix="_log_odds")
+            return Advice(advice, f"{name} = pm.math.sigmoid({log_odds})")
     log_densities = posterior.get_statistic("logp", "lp")
     if log_densities is not None and not status.is_usable:
         means, sd = log_densities.mean(axis=1), np.median(log_densities.std(axis=1))
         if np.ptp(means) > 10 + 3 * sd:
-            medians = np.median(posterior.chains[means.argmax()], axis=0)[
-                posterior.columns[names[0]]
-            ]
+            point = np.median(posterior.chains[means.argmax()], axis=0)
             advice = (
                 f"A chain is stuck where the log density is {format_number(np.ptp(means), ',.0f')} "
                 "below the best chain's. Start every chain at the best one's values, or narrow the "
                 "priors."
             )
-            start = f"{medians[0]:.4g}" if not posterior.shapes[names[0]] else "…"
-            return advice, f"pm.sample(initvals={{{names[0]!r}: {start}}})", "stuck_chains"
+            fix = posterior.format_start(point, posterior.columns[names[0]])
+            return Advice(advice, fix, "stuck_chains")
     if posterior.divergence_count > 1 and settings.target_accept < 0.94:
         advice = "Take smaller steps, and if the divergences remain, reparameterise."
-        return advice, "pm.sample(target_accept=0.99)", ""
+        return Advice(advice, "pm.sample(target_accept=0.99)")
     if posterior.divergence_count > 1:
-        return (
-            "The steps are already small, so reparameterise, or narrow the priors' tails.",
-            "",
-            "",
-        )
+        return Advice("The steps are already small: reparameterise, or narrow the priors' tails.")
     if settings.is_nuts and not settings.is_low_rank:
         advice = "Correlations slow it, and a mass matrix that learns them may help."
-        return advice, "pm.sample(nuts_sampler='nutpie', nuts={'adaptation': 'low_rank'})", ""
-    return "Run longer chains.", f"pm.sample(draws={4 * settings.draw_count})", ""
+        return Advice(advice, "pm.sample(nuts_sampler='nutpie', nuts={'adaptation': 'low_rank'})")
+    return Advice("Run longer chains.", f"pm.sample(draws={4 * settings.draw_count})")
 
 
 def check_funnels(posterior: Posterior, status: SamplerStatus) -> Results:
@@ -205,52 +188,42 @@ def check_funnels(posterior: Posterior, status: SamplerStatus) -> Results:
     indices = posterior.select_draws(100 if posterior.density.is_expensive else 1000)
     terms = posterior.compute_terms(posterior.draws[indices])
     funnels = []
-    for child, scales in posterior.scales.items():
-        is_centred = bool(posterior.graph.parents[child])
-        for scale in sorted(scales - {child}):
-            # Offsets often follow their scale harmlessly, so that needs a plain failure.
-            signs = [status.has_failed, scale in slow_names]
-            if not (any([*signs, has_divergences]) if is_centred else all(signs)):
+    for child in posterior.scales:
+        # A single child has a noisy density, which weakens the correlation.
+        limit = MIN_FUNNEL_CORRELATION - 0.2 * (posterior.columns[child].size == 1)
+        for scale in sorted(posterior.graph.parents[child]):
+            if not (status.has_failed or scale in slow_names or has_divergences):
                 continue
             for column in posterior.columns[scale][:MAX_CHECKED_ELEMENTS]:
                 values = posterior.draws[indices, column]
                 if np.ptp(values) > 0 and np.ptp(terms[child]) > 0:
-                    correlation = stats.spearmanr(values, terms[child]).statistic
-                    # A single child has a noisy density, which weakens the correlation.
-                    is_scalar = posterior.columns[child].size == 1
-                    limit = MIN_FUNNEL_CORRELATION if is_centred else MIN_NON_CENTRED_CORRELATION
-                    if abs(correlation) > limit - 0.2 * is_scalar:
-                        funnels.append((is_centred, abs(correlation), column, child))
+                    correlation = abs(stats.spearmanr(values, terms[child]).statistic)
+                    if correlation > limit:
+                        funnels.append((correlation, column, child))
     if not funnels:
         return
-    is_centred, correlation, column, child = max(funnels)
-    funnels = sorted((f for f in funnels if f[0] == is_centred), reverse=True)
+    funnels.sort(reverse=True)
+    correlation, column, child = funnels[0]
     label, values = posterior.get_label(column), posterior.draws[:, column]
     low, high = np.quantile(values, [0.01, 0.99])
     text = (
         f"The spread of {child} follows {label}, which ranges from {low:.3g} to {high:.3g} (rank "
         f"correlation {correlation:.2f} with its log density), so no one step size suits the "
-        f"whole posterior: {status.summary}. "
+        f"whole posterior: {status.summary}. Non-centre it: sample standard normal offsets, and "
+        f"scale them to give {child}."
     )
-    if is_centred:
-        text += f"Non-centre it: sample standard normal offsets, and scale them to give {child}."
-        fix = _format_non_centred(posterior, child, posterior.names[column])
-    else:
-        fix = f"pm.Normal('effect', 0, {posterior.names[column]}, shape={posterior.shapes[child]})"
-        text += "The data determine these effects well, so centre them: sample them directly."
+    fix = _format_non_centred(posterior, child, posterior.names[column])
     x, x_label = (np.log10(values), f"log10 {label}") if low > 0 else (values, label)
     y, is_divergent = posterior.draws[:, posterior.columns[child][0]], posterior.is_divergent
     series = {"draws": (x, y), "divergent": (x[is_divergent], y[is_divergent])}
     evidence = Evidence("points", series, x_label, posterior.get_label(posterior.columns[child][0]))
-    names = [name for *_, column, child in funnels for name in (posterior.names[column], child)]
+    names = [name for _, column, child in funnels for name in (posterior.names[column], child)]
     yield create_finding("funnel", names, text, evidence, fix=fix)
 
 
 def _format_non_centred(posterior: Posterior, name: str, scale: str) -> str:
     graph = posterior.graph
-    offsets = graph.format_variable(name, "Normal", "0, 1").replace(
-        repr(name), repr(f"{name}_offset"), 1
-    )
+    offsets = graph.format_variable(name, "Normal", "0, 1", suffix="_offset")
     if graph.get_family(name) == "normal":
         mean, sd = (describe_expression(p, is_operand=True) for p in graph.get_parameters(name))
         return f"{name} = {mean} + {sd} * {offsets}"

@@ -10,7 +10,7 @@ from nbclient import NotebookClient
 from scipy import stats
 
 from posterior_clinic import diagnose_model
-from posterior_clinic.diagnosis.evaluation import limit_cpu_time
+from posterior_clinic.diagnosis.evaluation import set_deadline
 from posterior_clinic.diagnosis.graph import ModelGraph
 from posterior_clinic.diagnosis.lessons import SECTIONS
 from posterior_clinic.diagnosis.posterior import Posterior
@@ -83,7 +83,7 @@ def test_ordered_prior_with_unequal_parts_is_conditioned_on_order():
 def test_evaluation_stops_at_time_limit(fit_linear_model):
     model, idata = fit_linear_model(np.ones((5, 1)), np.arange(5.0))
     posterior = Posterior(ModelGraph(model), idata, np.random.default_rng(0))
-    with limit_cpu_time(-1), pytest.raises(TimeoutError, match="time limit"):
+    with set_deadline(-1), pytest.raises(TimeoutError, match="time limit"):
         posterior.compute_log_density(posterior.draws)
 
 
@@ -93,3 +93,13 @@ def test_wrong_data_is_refused(fit_linear_model):
         diagnose_model(model, idata, data={})
     with pytest.raises(ValueError, match="5, got 4"):
         diagnose_model(model, idata, data=pd.DataFrame({"x": range(4)}))
+
+
+def test_zero_sum_density_is_evaluated_in_batches(caplog):
+    with pm.Model() as model:
+        pm.ZeroSumNormal("effect", shape=3)
+    starts = draw_starts(ModelGraph(model), np.random.default_rng(0))
+    with caplog.at_level("DEBUG", "posterior_clinic.diagnosis.evaluation"):
+        log_densities = starts.compute_log_density(starts.draws)
+    assert "cannot be vectorised" not in caplog.text
+    assert log_densities == pytest.approx(-np.sum(starts.draws**2, axis=1) / 2 - np.log(2 * np.pi))

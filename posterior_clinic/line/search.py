@@ -10,13 +10,14 @@ from posterior_clinic.line.density import LineDensity
 from posterior_clinic.line.priors import OUTLIER_LOGIT_MEAN, OUTLIER_LOGIT_SD
 from posterior_clinic.line.regression import MAX_INLIER_SDS
 from posterior_clinic.sampling.modes import Mode
-from posterior_clinic.sampling.newton import find_modes
+from posterior_clinic.sampling.newton import TOLERANCE, find_modes
 
 # Among over twice this many points, the search starts on a subsample of this size.
 SUBSAMPLE_SIZE = 400
 # A subsample's mode lies below the whole's by chi-squared / 2, over the fraction sampled. This is
 # several times as much, in the same units.
 MAX_SUBSAMPLE_DEFICIT = 30
+MAX_PRECISE_POINT_COUNT = 1000
 
 
 def find_line_modes(density: LineDensity, rng: np.random.Generator) -> list[Mode]:
@@ -31,7 +32,9 @@ def find_line_modes(density: LineDensity, rng: np.random.Generator) -> list[Mode
         for mode, value in zip(rough, values, strict=True)
         if fraction * (values.max() - value) < MAX_SUBSAMPLE_DEFICIT
     ]
-    return find_modes(density.compute_log_densities, starts)
+    # The likelihood's rounding error grows with the points, and would swamp a second difference.
+    step_size = TOLERANCE * max(np.sqrt(density.rows.size / MAX_PRECISE_POINT_COUNT), 1)
+    return find_modes(density.compute_log_densities, starts, step_size=step_size)
 
 
 def build_line_jacobian(density: LineDensity, x: Floats) -> Floats:

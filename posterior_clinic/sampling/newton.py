@@ -13,7 +13,7 @@ type LogDensities = Callable[[Floats], Floats]
 # A flatter direction is stretched only as far as this curvature would stretch it.
 MIN_CURVATURE = 0.01
 MAX_STEP_COUNT = 40
-# In sds: the step of the finite differences, and the Newton step at which the search stops.
+# In sds: the default step of the finite differences, and the Newton step at which the search stops.
 TOLERANCE = 0.05
 # Laplace's weights can be out by a factor of 100 or so, so this keeps all that could reach 1%.
 NEGLIGIBLE_WEIGHT = 1e-4
@@ -39,12 +39,14 @@ def find_modes(
     compute_log_densities: LogDensities,
     starts: Sequence[tuple[Floats, Floats]],
     min_weight: float = NEGLIGIBLE_WEIGHT,
+    step_size: float = TOLERANCE,
 ) -> list[Mode]:
     """The distinct modes that have `min_weight` times the weight of the first, or more.
 
     A start is a point, whose coordinates have standard normal priors, and a rough covariance
     factor. All starts advance together, in units of their last step's sds. That copes with a line
     measured a million times better than its scatter, on which general optimisers stall.
+    `step_size` is that of the finite differences, in sds.
     """
     points, roots = (np.array(values) for values in zip(*starts, strict=True))
     values, active = np.empty(len(points)), np.arange(len(points))
@@ -55,7 +57,7 @@ def find_modes(
 
     for _ in range(MAX_STEP_COUNT):
         root = roots[active]
-        values[active], gradients, hessians = _differentiate(evaluate_offsets, root)
+        values[active], gradients, hessians = _differentiate(evaluate_offsets, root, step_size)
         rotations, curvatures = rescale_root(np.eye(root.shape[-1]), hessians)
         roots[active], scaled = root @ rotations, np.vecmat(gradients, rotations)
         steps = np.matvec(roots[active], scaled)
@@ -80,16 +82,16 @@ def find_modes(
 
 
 def _differentiate(
-    evaluate_offsets: Callable[[Floats], Floats], roots: Floats
+    evaluate_offsets: Callable[[Floats], Floats], roots: Floats, step_size: float
 ) -> tuple[Floats, Floats, Floats]:
     """Values, gradients and Hessians along the columns of each root, by central differences."""
     size = roots.shape[-1]
     axes, (first, second) = np.eye(size), np.triu_indices(size, 1)
-    directions = TOLERANCE * np.vstack([axes, axes[first] + axes[second]])
+    directions = step_size * np.vstack([axes, axes[first] + axes[second]])
     values = evaluate_offsets(np.vstack([np.zeros(size), directions, -directions]) @ roots.mT)
     forward, backward = np.hsplit(values[:, 1:] - values[:, :1], 2)
-    diagonal, paired = np.hsplit((forward + backward) / TOLERANCE**2, [size])
+    diagonal, paired = np.hsplit((forward + backward) / step_size**2, [size])
     hessians = diagonal[:, None] * axes
     cross = (paired - diagonal[:, first] - diagonal[:, second]) / 2
     hessians[:, first, second] = hessians[:, second, first] = cross
-    return values[:, 0], (forward - backward)[:, :size] / (2 * TOLERANCE), hessians
+    return values[:, 0], (forward - backward)[:, :size] / (2 * step_size), hessians

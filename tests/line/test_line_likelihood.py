@@ -8,6 +8,7 @@ from scipy import integrate, stats
 
 from posterior_clinic.line import choose_priors, line_model, prepare_data
 from posterior_clinic.line.density import LineDensity
+from posterior_clinic.line.search import find_line_modes
 from posterior_clinic.line.simulation import simulate_points
 
 few_examples = settings(max_examples=5, deadline=None, derandomize=True)
@@ -101,3 +102,12 @@ def test_priors_follow_their_stated_distributions():
     assert stats.kstest(intercept, stats.norm(1, 3).cdf).pvalue > 1e-3
     low, high = 1 + np.outer(density.x_range, values["scatter_gradient"])
     np.testing.assert_allclose(high / low, values["scatter_growth"])
+
+
+def test_mode_of_many_points_is_found_despite_rounding_error():
+    data = prepare_data(**simulate_points(0, 100_000, outlier_fraction=0.15))
+    density, rng = LineDensity.from_data(data, choose_priors(data)), np.random.default_rng(0)
+    mode = find_line_modes(density, rng)[0]
+    drops = mode.log_density - density.compute_log_densities(mode.draw_points(100, rng))
+    # Where Laplace's approximation holds, twice the drop is chi-squared.
+    assert stats.kstest(2 * drops, stats.chi2(mode.point.size).cdf).pvalue > 1e-4

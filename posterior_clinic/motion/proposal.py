@@ -100,11 +100,11 @@ class LinearProposal:
         self._max_emulation_error = np.interp(turn_count, TURN_COUNT_RANGE, EMULATION_ERROR_RANGE)
         pilot = self._draw_linearized(PILOT_DRAW_COUNT, rng)
         self.pilot_errors = self._compute_errors(pilot)
-        if self.pilot_errors.std() > MAX_IGNORED_SD:
+        if not (is_linear := self.pilot_errors.std() <= MAX_IGNORED_SD):
             self._curvature = measure_curvature(best)
             self.pilot_errors = self._compute_errors(pilot)
-        is_long = len(table) >= MIN_UNWEIGHTED_READINGS
-        self._is_emulator_fitted = bool(is_long and self.pilot_errors.std() <= MAX_IGNORED_SD)
+        # After a bend, the errors that remain are in the tails, where the pilot can miss them.
+        self._is_emulator_fitted = bool(is_linear and len(table) >= MIN_UNWEIGHTED_READINGS)
         if self._is_emulator_fitted:
             self._emulate_errors = lambda coordinates: np.zeros(len(coordinates))
 

@@ -17,6 +17,7 @@ SUBSAMPLE_SIZE = 400
 # A subsample's mode lies below the whole's by chi-squared / 2, over the fraction sampled. This is
 # several times as much, in the same units.
 MAX_SUBSAMPLE_DEFICIT = 30
+# Up to this many points, the likelihood's rounding error allows the default finite differences.
 MAX_PRECISE_POINT_COUNT = 1000
 
 

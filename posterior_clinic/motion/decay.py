@@ -23,8 +23,8 @@ MAX_EMULATION_ERROR = 0.1
 class Oscillation:
     """The angular frequency of a problem's best path, and how to integrate paths like it.
 
-    The turns between `begin` and `end` are measured. Neither is near a turn of the best path, so
-    the rate is smooth in the draws, also for a release from rest.
+    The turns between `begin` and `end` are measured. `begin` avoids the best path's turns, so the
+    rate is continuous in the draws, also for a release from rest.
     """
 
     problem: MotionProblem
